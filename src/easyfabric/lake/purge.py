@@ -20,15 +20,9 @@ from easyfabric.lake.replay import LOG
 from easyfabric.lake.snapshot import Snapshot
 from easyfabric.lake.stage import Staged, stage
 from easyfabric.lake.transaction import checkpoint
-from easyfabric.lake.types import from_schema_type
 
 # No run takes this long between writing a file and committing it.
 _LONGEST_COMMIT = timedelta(hours=24)
-
-
-def stored_types(table: Snapshot) -> dict[str, str]:
-    """Return DuckDB's type for each column."""
-    return {field["name"]: from_schema_type(field["type"]) for field in table.fields}
 
 
 @contextmanager
@@ -61,7 +55,7 @@ def rewrite_rows(
 
     Only files that hold such rows are written again. Rows that another writer changed go on counting as that writer's.
     """
-    types = stored_types(base)
+    types = base.types
 
     def rewritten(rows: str) -> Staged:
         if replacements is None:

@@ -20,6 +20,7 @@ from easyfabric.lake.delta_log import NoLog, commit_info, log_of
 from easyfabric.lake.failures import reading
 from easyfabric.lake.lakehouse import Table
 from easyfabric.lake.provenance import Position, Provenance, files_digest
+from easyfabric.lake.types import from_schema_type
 from easyfabric.metadata.model import STAMP
 
 STATE_PREFIX = "easyfabric."
@@ -89,6 +90,11 @@ class Snapshot:
     def columns(self) -> dict[str, str]:
         """Map each column to Delta's name for its type."""
         return {f["name"]: f["type"] if isinstance(f["type"], str) else f["type"]["type"] for f in self.fields}
+
+    @property
+    def types(self) -> dict[str, str]:
+        """Map each column to DuckDB's name for its type."""
+        return {field["name"]: from_schema_type(field["type"]) for field in self.fields}
 
     def stored_name(self, name: str) -> str | None:
         return next((stored for stored in self.columns if stored.lower() == name.lower()), None)

@@ -74,24 +74,20 @@ def sweep(
     schemas: Names = None,
     except_folders: Names = (),
     except_files: Names = (),
-    lakehouse: Lakehouse | None = None,
 ) -> list[Count]:
-    """Sweep for dbt's hook and run-operation. This never uses Spark, whose catalog may not know the tables.
-
-    A build passes its own `lakehouse`, which remembers the logs that it has read.
-    """
+    """Sweep as dbt's hook and run-operation do. This never uses Spark, whose catalog may not know the tables."""
     scope = choose_scope(config_manager, folder, model, layers, schemas, except_folders, except_files)
-    return count_and_log(lakehouse or Lakehouse(config_manager.config), scope).counts
+    return count_and_log(Lakehouse(config_manager.config), scope).counts
 
 
 def choose_scope(
     manager: ConfigManager,
-    folder: str | None,
-    model: str | None,
-    layers: Names,
-    schemas: Names,
-    except_folders: Names,
-    except_files: Names,
+    folder: str | None = None,
+    model: str | None = None,
+    layers: Names = None,
+    schemas: Names = None,
+    except_folders: Names = (),
+    except_files: Names = (),
 ) -> Scope:
     """Return the tables to count, which is the whole project by default.
 

@@ -13,7 +13,8 @@ from easyfabric.lake.read import files_after
 from easyfabric.lake.snapshot import Snapshot, open_table
 from easyfabric.load.bronze import state
 from easyfabric.load.bronze.definition import require_continuable
-from easyfabric.load.bronze.state import Delivery, LastDelivery, Phase, Rollback, Standing
+from easyfabric.load.bronze.rollback_records import Rollback, rollback_of, rollbacks
+from easyfabric.load.bronze.state import Delivery, LastDelivery, Phase, Standing
 from easyfabric.load.bronze.tables import BronzeTables, open_bronze_tables
 from easyfabric.load.step import Step
 from easyfabric.metadata.model import STAMP
@@ -84,7 +85,7 @@ def plan_rollback(step: Step, run_ids: Sequence[str], *, and_later: bool, since:
     """Return None where these runs were taken back already. What that rollback left unfinished is then finished."""
     history, tables = rewrite.own_history(step), open_bronze_tables(step)
     logged = logged_loads(step, history)
-    standing = [load for load in logged if state.rollback_of(history, load.delivery) is None]
+    standing = [load for load in logged if rollback_of(history, load.delivery) is None]
     wanted = [load for load in logged if load.run_id in run_ids and load.moment >= since]
     placed = [load for load in wanted if load.moment]
     if unknown := [run for run in run_ids if not placed or not any(load.run_id == run for load in wanted)]:
@@ -96,7 +97,7 @@ def plan_rollback(step: Step, run_ids: Sequence[str], *, and_later: bool, since:
         )
     first = next((load for load in standing if load in placed), None)
     if first is None:
-        rollback = state.rollback_of(history, placed[-1].delivery)
+        rollback = rollback_of(history, placed[-1].delivery)
         assert rollback is not None
         rewrite.protect(history)
         _finish(step, placed[-1].run_id, rollback)
@@ -116,7 +117,7 @@ def plan_rollback(step: Step, run_ids: Sequence[str], *, and_later: bool, since:
             + "\n  ".join(later)
             + "\nAdd --and-later to take them back as well. You then need their files to load them again."
         )
-    rollback = Rollback(len(state.rollbacks(history)) + 1, first.delivery, last, sum(stored.values()))
+    rollback = Rollback(len(rollbacks(history)) + 1, first.delivery, last, sum(stored.values()))
     snapshot = max((load.snapshot for load in earlier), default=0)
     return RollbackPlan(step, history, tables.landing, first, [*map(str, going), *unlogged], rollback, snapshot)
 
@@ -155,7 +156,7 @@ def _unlogged_loads(history: Snapshot, going: Sequence[LoggedLoad], stored: Mapp
         if not any(load.has_stamp(stamp) for load in going)
     ]
     logged = {load.delivery for load in going}
-    numbers = (number for number in range(going[0].delivery, last + 1) if not state.rollback_of(history, number))
+    numbers = (number for number in range(going[0].delivery, last + 1) if not rollback_of(history, number))
     if (without_rows := sum(number not in logged for number in numbers) - len(lines)) > 0:
         lines.append(f"{counted(without_rows, 'load')} that changed no row  not in the log")
     return lines
@@ -206,6 +207,6 @@ def _last_standing_delivery(landing: Snapshot, history: Snapshot) -> Snapshot | 
             delivery = Delivery.of(earlier)
             if earlier is None or not delivery.number:
                 return None
-            if delivery.state == Phase.DONE and state.rollback_of(history, delivery.number) is None:
+            if delivery.state == Phase.DONE and rollback_of(history, delivery.number) is None:
                 return None if earlier.lost_files else earlier
     return None

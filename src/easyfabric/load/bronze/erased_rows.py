@@ -3,7 +3,6 @@
 from easyfabric.engines.engine import count
 from easyfabric.errors import DeliveryRefused
 from easyfabric.lake import commit
-from easyfabric.lake.purge import stored_types
 from easyfabric.lake.snapshot import Snapshot
 from easyfabric.load.bronze import state
 from easyfabric.load.bronze.erased_keys import ErasedKeys, read_erased_keys
@@ -12,7 +11,7 @@ from easyfabric.wording import counted
 
 
 def erased_rows_in(step: Step, erased: ErasedKeys, table: Snapshot) -> int:
-    condition = erased.condition(stored_types(table))
+    condition = erased.condition(table.types)
     return count(step.duckdb, step.duckdb.relation(table), condition) if condition else 0
 
 
@@ -22,7 +21,7 @@ def without_erased_rows(step: Step, landing: Snapshot) -> Snapshot:
         return landing
     if not (found := erased_rows_in(step, erased, landing)):
         return landing
-    types = stored_types(landing)
+    types = landing.types
     kept = f"select * from {step.duckdb.relation(landing)} where not {erased.condition(types)}"
     staged = step.duckdb.stage(kept, landing.table, types)
     commit.replace(landing.table, landing, staged, None, landing.stored_definition, own_rows=False)

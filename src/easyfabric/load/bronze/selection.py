@@ -10,7 +10,8 @@ from easyfabric.engines.engine import last_stamp
 from easyfabric.errors import DeliveryRefused
 from easyfabric.fingerprint import fingerprint
 from easyfabric.lake.snapshot import Snapshot
-from easyfabric.load.bronze.state import LastDelivery, Standing, loaded_file
+from easyfabric.load.bronze.file_records import loaded_file
+from easyfabric.load.bronze.state import LastDelivery, Standing
 from easyfabric.load.bronze.tables import BronzeTables
 from easyfabric.load.step import Step
 from easyfabric.plan.history import Rules

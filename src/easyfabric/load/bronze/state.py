@@ -1,6 +1,7 @@
 """The stored state of an object's two Bronze tables, and every transition of it. docs/design.md has the diagram.
 
-No other module spells these stored names. A value that an earlier format lacks reads as 0.
+Only this module, `file_records` and `rollback_records` spell the stored names. A value that an earlier format lacks
+reads as 0.
 """
 
 import time
@@ -16,6 +17,8 @@ from easyfabric.lake.lakehouse import Table
 from easyfabric.lake.provenance import Commit, StateValues, new_token
 from easyfabric.lake.snapshot import Snapshot, intact_version
 from easyfabric.lake.stage import Staged
+from easyfabric.load.bronze.file_records import file_records, loaded_file
+from easyfabric.load.bronze.rollback_records import Rollback, rollback_of, rollback_record
 from easyfabric.metadata.model import STAMP
 from easyfabric.plan.history import Rules
 
@@ -129,24 +132,6 @@ class HistoryDefinition:
         return cls(sorted(name.lower() for name in rules.key), kept | sources)
 
 
-@dataclass(frozen=True)
-class LoadedFile:
-    """The content that was last loaded under a file's name, and the number of that delivery."""
-
-    content: int
-    delivery: int
-
-
-@dataclass(frozen=True)
-class Rollback:
-    """The deliveries from `first` to `last` were taken back, with this many rows."""
-
-    number: int
-    first: int
-    last: int
-    rows: int
-
-
 # Reading
 
 
@@ -206,17 +191,6 @@ def is_marked_complete(landing: Snapshot) -> bool:
     return landing.state_value("delivery.vouched") == landing.version + 1
 
 
-def loaded_file(tracking_table: Snapshot, name: int, history: Snapshot | None) -> LoadedFile | None:
-    """Return what was last loaded under a file's name, passing over deliveries that were rolled back."""
-    record = f"file.{name}"
-    while (content := tracking_table.state_value(record)) is not None:
-        delivery = tracking_table.state_value(f"{record}.delivery") or 0
-        if rollback_of(history, delivery) is None:
-            return LoadedFile(content, delivery)
-        record = f"file.{name}.before.{delivery}"
-    return None
-
-
 def parts_of(landing: Snapshot | None) -> dict[int, int]:
     """Return the digests of the names and contents of the files that make a delivery under `FileMode: eachdate`."""
     delivery = Delivery.of(landing)
@@ -245,19 +219,6 @@ def cursor_after(history: Snapshot | None, delivery: Delivery) -> dict[str, int]
     if delivery.definition and not delivery.basis:
         return {"cursor.definition": delivery.definition, "cursor.delivery": delivery.number}
     return {"cursor.definition": 0} if history and history.state_value("cursor.definition") else {}
-
-
-def rollbacks(history: Snapshot | None) -> list[Rollback]:
-    if history is None:
-        return []
-    return [
-        Rollback(number, *(history.state_value(f"rollback.{number}.{part}") or 0 for part in ("first", "last", "rows")))
-        for number in range(1, (history.state_value("rollbacks") or 0) + 1)
-    ]
-
-
-def rollback_of(history: Snapshot | None, delivery: int) -> Rollback | None:
-    return next((rollback for rollback in rollbacks(history) if rollback.first <= delivery <= rollback.last), None)
 
 
 def first_stamp(history: Snapshot) -> int:
@@ -354,8 +315,7 @@ def rolled_back(history: Snapshot, landing: Snapshot | None, rollback: Rollback,
     """Return the state for the commit that takes rows out. It makes every earlier delivery outdated."""
     landed = _later_than(Delivery.of(landing).landed, LastDelivery.of(history).landed)
     last = LastDelivery(number=rollback.last, snapshot=snapshot, token=new_token(), landed=landed)
-    parts = {f"rollback.{rollback.number}.{part}": getattr(rollback, part) for part in ("first", "last", "rows")}
-    return {**_values(last), **parts, "rollbacks": rollback.number}
+    return {**_values(last), **rollback_record(rollback)}
 
 
 def key_changed(landing: Snapshot | None, history: Snapshot) -> StateValues:
@@ -393,22 +353,7 @@ def _part_values(parts: Mapping[int, int]) -> dict[str, int]:
 def _file_records(
     table: Snapshot | None, delivery: Delivery, files: Mapping[int, int], history: Snapshot | None = None
 ) -> dict[str, int]:
-    state: dict[str, int] = {}
-    for name, content in {**files, delivery.file: delivery.content}.items():
-        state |= _file_record(table, replace(delivery, file=name, content=content), history)
-    return state
-
-
-def _file_record(table: Snapshot | None, delivery: Delivery, history: Snapshot | None = None) -> dict[str, int]:
-    if not delivery.file:
-        return {}
-    records = {f"file.{delivery.file}": LoadedFile(delivery.content, delivery.number)}
-    # After a rollback of this delivery, the file counts as loaded with its earlier content again.
-    earlier = loaded_file(table, delivery.file, history) if table else None
-    if earlier and earlier.delivery < delivery.number:
-        records[f"file.{delivery.file}.before.{delivery.number}"] = earlier
-    contents = {name: record.content for name, record in records.items()}
-    return contents | {f"{name}.delivery": record.delivery for name, record in records.items()}
+    return file_records(table, delivery.number, {**files, delivery.file: delivery.content}, history)
 
 
 def _read(kind: Any, table: Snapshot | None) -> dict[str, int]:

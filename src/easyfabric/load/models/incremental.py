@@ -8,8 +8,7 @@ from easyfabric.lake.lost_files import describe_lost_files, require_all_files
 from easyfabric.lake.read import empty_relation, is_plain_parquet, relation
 from easyfabric.lake.retry import retry_lost_race
 from easyfabric.lake.snapshot import DataFile, Snapshot, open_table
-from easyfabric.lake.stage import Staged, stage
-from easyfabric.lake.types import from_schema_type
+from easyfabric.lake.stage import Staged
 from easyfabric.load.models.build import ModelBuild, Stored
 from easyfabric.load.models.columns import cast_exactly, reconcile_columns
 from easyfabric.load.models.dimension_state import require_no_dimension
@@ -53,11 +52,11 @@ def _extend(build: ModelBuild, base: Snapshot) -> Stored:
     con, settings = build.con, ModelSettings.of(build.node)
     new = build.stage_rows()
     settings.require_key_among(new.types)
-    stored = {field["name"]: from_schema_type(field["type"]) for field in base.fields}
+    stored = base.types
     wanted = reconcile_columns(stored, dict(new.types), settings.on_schema_change)
 
     def staged(query: str) -> Staged:
-        return stage(con, query, build.folder, wanted, direct_lake=build.layer == "Gold")
+        return build.stage(query, wanted)
 
     if list(wanted.items()) != list(new.types.items()):
         new = staged(cast_exactly(con, new.relation, new.types, wanted))

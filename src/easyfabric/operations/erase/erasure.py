@@ -8,7 +8,6 @@ from datetime import UTC, datetime
 
 from easyfabric.engines.engine import count
 from easyfabric.errors import DeliveryRefused, EasyFabricError
-from easyfabric.lake.purge import stored_types
 from easyfabric.lake.snapshot import open_table
 from easyfabric.load.bronze.definition import require_continuable
 from easyfabric.load.bronze.erased_keys import read_erased_keys, store_erased_keys
@@ -129,7 +128,7 @@ def plan_erasure(step: Step, request: Request) -> Erasure:
         None, [*(step.open(*each) for each in OBJECT_TABLES), *map(open_table, rollback_copies(step))]
     ):
         rows = step.duckdb.relation(stored)
-        places[stored.table.name] = count_subjects(step, subjects, rows, stored_types(stored))
+        places[stored.table.name] = count_subjects(step, subjects, rows, stored.types)
     for location, is_only_source in dimensions_downstream(step):
         if dimension := open_table(location):
             members = their_members(step, subjects, dimension, is_only_source=is_only_source)

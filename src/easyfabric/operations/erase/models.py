@@ -6,7 +6,6 @@ from functools import partial
 from easyfabric.engines.engine import count
 from easyfabric.lake import purge, storage
 from easyfabric.lake.lakehouse import Lakehouse, Table
-from easyfabric.lake.purge import stored_types
 from easyfabric.lake.replay import LOG
 from easyfabric.lake.retry import retry_lost_race
 from easyfabric.lake.snapshot import Snapshot, open_table
@@ -44,7 +43,7 @@ def their_members(step: Step, subjects: Subjects, dimension: Snapshot, *, is_onl
     A member that is removed by mistake loses its number for good, so a key that is merely equal is not enough, unless
     the dimension is made of this object alone.
     """
-    state, types = DimensionState.of(dimension), stored_types(dimension)
+    state, types = DimensionState.of(dimension), dimension.types
     assert state is not None
     key_types = {name: types[name] for name in state.business_key}
     theirs = {name.lower() for name in step.con.sql(f"from {subjects.rows}").columns} - {STAMP.lower()}

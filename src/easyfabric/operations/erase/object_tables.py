@@ -10,7 +10,6 @@ from easyfabric.lake import commit, purge, storage
 from easyfabric.lake.lakehouse import Table
 from easyfabric.lake.lost_files import require_all_files
 from easyfabric.lake.provenance import StateValues
-from easyfabric.lake.purge import stored_types
 from easyfabric.lake.retry import retry_lost_race
 from easyfabric.lake.snapshot import Snapshot, open_table
 from easyfabric.load.bronze import state as bronze_state
@@ -89,7 +88,7 @@ def _erase(
 ) -> Rewrite | None:
     if (before := open_table(location)) is None:
         return None
-    condition = subjects.row_condition(stored_types(before))
+    condition = subjects.row_condition(before.types)
     state = state_of(before)
     after, removed = purge.rewrite_rows(step.con, before, condition, step.folder, state)
     if is_protected:
@@ -125,7 +124,7 @@ def _blank_shared_deletes(step: Step, subjects: Subjects) -> bool:
     history, is_shared = step.open("Bronze", "his"), without_key(step)
     if history is None or is_shared == "false":
         return False
-    condition = f"{subjects.row_condition(stored_types(history))} and {is_shared} and {quote(STAMP)} < 0"
+    condition = f"{subjects.row_condition(history.types)} and {is_shared} and {quote(STAMP)} < 0"
     kept = {name.lower() for name in (*step.table.key, STAMP)}
     blanks = {quote(name): "null" for name in history.columns if name.lower() not in kept}
     return bool(purge.rewrite_rows(step.con, history, condition, step.folder, {}, blanks)[1])
@@ -143,7 +142,7 @@ def require_erasable(step: Step, subjects: Subjects, columns: list[str]) -> None
         if layer in step.table.layers or layer == "Silver":
             require_all_files(table, "Nothing was erased. Build to have it rebuilt, or restore it from a backup.")
             commit.require_writable(table)
-        elif count(step.duckdb, step.duckdb.relation(table), subjects.row_condition(stored_types(table))):
+        elif count(step.duckdb, step.duckdb.relation(table), subjects.row_condition(table.types)):
             raise EasyFabricError(
                 f"Another tool maintains {table.table.name}, and Silver would get the rows back from there. "
                 "Nothing was erased. Remove them and their old versions with that tool, and run this again with --key."

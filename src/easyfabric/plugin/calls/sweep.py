@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from easyfabric import maintenance, report
+from easyfabric import report
 from easyfabric.errors import EasyFabricError
 from easyfabric.load.bronze.unmatched_files import report_unmatched_files
 from easyfabric.load.models.events import log_model
 from easyfabric.load.models.materializations import MATERIALIZATIONS
+from easyfabric.maintenance.counting import count_and_log
+from easyfabric.maintenance.sweeps import choose_scope
 from easyfabric.metadata import ConfigManager, load_project
 from easyfabric.plugin.arguments import as_list, name_of
 from easyfabric.plugin.calls.relations import is_in_lakehouse
@@ -79,6 +81,7 @@ def _log_if_unfinished(session: Session, result: Any, results: Sequence[Any]) ->
 
 def _sweep(session: Session, **scope: Any) -> list[Any]:
     run = session.run
-    counts = maintenance.sweep(ConfigManager(run.root), lakehouse=run.lakehouse, **scope)
+    # The build's own lakehouse remembers the logs that it has read.
+    counts = count_and_log(run.lakehouse, choose_scope(ConfigManager(run.root), **scope)).counts
     report.refresh_monitoring(session.con, run.lakehouse, run.variables, show_warning)
     return counts

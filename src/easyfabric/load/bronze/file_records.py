@@ -1,0 +1,41 @@
+"""The part of a Bronze table's stored state that lists the loaded files. The transitions of `state` write it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from easyfabric.lake.snapshot import Snapshot
+from easyfabric.load.bronze.rollback_records import rollback_of
+
+
+@dataclass(frozen=True)
+class LoadedFile:
+    """The content that was last loaded under a file's name, and the number of that delivery."""
+
+    content: int
+    delivery: int
+
+
+def loaded_file(tracking_table: Snapshot, name: int, history: Snapshot | None) -> LoadedFile | None:
+    """Return what was last loaded under a file's name, passing over deliveries that were rolled back."""
+    record = f"file.{name}"
+    while (content := tracking_table.state_value(record)) is not None:
+        delivery = tracking_table.state_value(f"{record}.delivery") or 0
+        if rollback_of(history, delivery) is None:
+            return LoadedFile(content, delivery)
+        record = f"file.{name}.before.{delivery}"
+    return None
+
+
+def file_records(
+    table: Snapshot | None, delivery: int, files: Mapping[int, int], history: Snapshot | None = None
+) -> dict[str, int]:
+    """Return the state that records these digests of names and contents as loaded by a delivery. 0 names no file."""
+    records: dict[str, LoadedFile] = {}
+    for name in filter(None, files):
+        records[f"file.{name}"] = LoadedFile(files[name], delivery)
+        # After a rollback of this delivery, the file counts as loaded with its earlier content again.
+        earlier = loaded_file(table, name, history) if table else None
+        if earlier and earlier.delivery < delivery:
+            records[f"file.{name}.before.{delivery}"] = earlier
+    contents = {name: record.content for name, record in records.items()}
+    return contents | {f"{name}.delivery": record.delivery for name, record in records.items()}
