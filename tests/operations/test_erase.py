@@ -327,3 +327,9 @@ def test_development_does_not_load_whom_its_upstream_has_erased(loaded, monkeypa
     monkeypatch.setenv("EASYFABRIC_UPSTREAM", str(production))
     loaded.load("stock")
     assert loaded.rows("Bronze.his", "stock", "sku") == [("A",), ("B",)]
+
+
+def test_the_rows_shown_before_asking_stay_out_of_the_record(loaded):
+    result = loaded.command("erase", "stock", "--key", "ZQXKEY", typed="y\n")
+    assert (result.exit_code, "ZQXNAME" in result.stderr) == (0, True)
+    assert "Erasure of 1 key" in result.stdout and "ZQX" not in result.stdout

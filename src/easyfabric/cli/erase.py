@@ -1,6 +1,7 @@
 """The command that takes a person out of history."""
 
 import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import click
@@ -43,7 +44,9 @@ def erase(
         if dry_run:
             print_rows(rows, None)
         elif not yes:
-            print_rows(rows.limit(_ROWS_BEFORE_ASKING), "table")
+            # Standard output is the record that people file away, so it must not hold the person's values.
+            with redirect_stdout(sys.stderr):
+                print_rows(rows.limit(_ROWS_BEFORE_ASKING), "table")
         plan = f"This erases {counted(subjects.keys, 'key')}, and ends time travel on these tables:"
         click.echo("\n  ".join([plan, *describe_places(step, erasure.places)]), err=True)
         if subjects.unknown_keys:
