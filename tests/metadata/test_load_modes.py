@@ -13,6 +13,7 @@ CURSOR = "LoadMode: cursor\nCursorColumn: amount"
         ("LoadMode: changes", DATABASE, "have no order"),
         ("LoadMode: changes\nSequenceBy: amuont", "", "Did you mean"),
         ("LoadMode: changes\nSequenceBy: amount\nKeepHistory: false", "", "from its history"),
+        ("LoadMode: changes\nSequenceBy: id\nDeleteWhen: amount = 0", "", "can delete no row"),
         ("DeleteWhen: amount = 0", "", "needs `LoadMode: changes`"),
         ("DetectDeletes: true", DATABASE, "needs `LoadMode: cursor`"),
         ("LoadMode: cursor", DATABASE, "needs a CursorColumn"),
@@ -46,3 +47,9 @@ def test_sql_that_looks_like_a_template_stays(project, text):
 def test_settings_without_effect(project, table, column):
     (warning,) = project.describe(table=table, column=column, connection=DATABASE).warnings()
     assert "no effect" in warning
+
+
+def test_a_sequence_inside_the_key_gives_a_warning_unless_it_is_the_whole_key(project):
+    (warning,) = project.describe(table="LoadMode: changes\nSequenceBy: amount", column="IsPrimaryKey: true").warnings()
+    assert "updates no row" in warning
+    assert project.describe(table="LoadMode: changes\nSequenceBy: id").warnings() == []

@@ -41,6 +41,8 @@ def check_load_mode(own: Section, settings: Section, table: TableObject, finding
     for key, cause in _without_effect(table):
         if own[key] != DEFAULTS[key]:
             findings.warn(own.at(key), f"{key} has no effect, because {cause}. Remove one of the two settings.")
+    if table.load_mode == "changes":
+        _check_sequence_is_no_key(settings, table, findings)
     for column in table.columns:
         is_always_compared = column.is_key or column in table.sequence_columns
         if not column.is_compared and (is_always_compared or column.is_silver_only or not table.keep_history):
@@ -48,6 +50,19 @@ def check_load_mode(own: Section, settings: Section, table: TableObject, finding
                 column.place,
                 "IsCompared has no effect on a key, a sequence or a Silver-only column, or without history. Remove it.",
             )
+
+
+def _check_sequence_is_no_key(settings: Section, table: TableObject, findings: Findings) -> None:
+    """Catch a key that was chosen to be unique in the feed's files. Events that are their own key only ever insert."""
+    sequence = table.sequence_columns
+    if not sequence or not all(column.is_key for column in sequence):
+        return
+    cause = "SequenceBy names only columns of the primary key, so each event is a new key"
+    remedy = "Take IsPrimaryKey off the columns that order the events."
+    if table.delete_when:
+        findings.error(settings.at("SequenceBy"), f"{cause} and DeleteWhen can delete no row. {remedy}")
+    elif any(column.is_key and column not in sequence for column in table.columns):
+        findings.warn(settings.at("SequenceBy"), f"{cause} and updates no row. {remedy}")
 
 
 def _mistakes(own: Section, table: TableObject) -> Mistakes:
