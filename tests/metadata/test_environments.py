@@ -180,3 +180,13 @@ def test_config_yaml_keeps_its_names_and_places(project):
     loaded = load_project(project.root)
     assert (loaded.objects[0].key, homes(project)) == (("2025",), below("lakehouse"))
     assert ["no effect" in warning.message for warning in loaded.warnings] == [True, True]
+
+
+def test_check_does_not_miss_the_tables_that_upstream_has(project):
+    project.define("unbuilt")
+    project.write("metadata/dp.prod.yaml", {"Root": "lakehouse"})
+    (project.root / "metadata/DP.Prod.yml").unlink()
+    project.load("stock", "sku,qty\nA,1\n")
+    project.command("sweep", "--target", "dev")
+    findings = json.loads(project.command("check", "--target", "dev", "--json").stdout)["findings"]
+    assert {(finding["kind"], finding["object"]) for finding in findings} == {("missing", "t_unbuilt")}

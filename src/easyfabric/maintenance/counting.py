@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from easyfabric.errors import EasyFabricError, TableNotFound
+from easyfabric.lake import storage
 from easyfabric.lake.count import count_rows
 from easyfabric.lake.lakehouse import Lakehouse
 from easyfabric.maintenance.scope import BadArgument, Scope, Target
@@ -43,7 +44,8 @@ def count_and_log(lakehouse: Lakehouse, scope: Scope, max_workers: int = 10, spa
             else:
                 rows = count_with_spark(spark, lakehouse.name(target.layer), target.schema, target.name, table)
         except TableNotFound as error:
-            return Skipped("missing", str(error), target) if target.is_expected else None
+            is_missing = target.is_expected and not _is_upstream(lakehouse, target)
+            return Skipped("missing", str(error), target) if is_missing else None
         except EasyFabricError as error:
             return Skipped("unreadable", str(error), target)
         names = {"object": target.name, "layer": target.layer, "schema": target.schema}
@@ -61,6 +63,17 @@ def count_and_log(lakehouse: Lakehouse, scope: Scope, max_workers: int = 10, spa
                 outcome.counts.append(result)
     _log(lakehouse, outcome, scope)
     return outcome
+
+
+def _is_upstream(lakehouse: Lakehouse, target: Target) -> bool:
+    """Return whether upstream has the table. A developer's lakehouse is meant to lack those that it does not build."""
+    if lakehouse.upstream is None:
+        return False
+    try:
+        table = lakehouse.upstream.table(target.layer, target.schema, target.name)
+        return bool(storage.file_names(f"{table.uri}/_delta_log"))
+    except EasyFabricError:
+        return False
 
 
 def _log(lakehouse: Lakehouse, outcome: Outcome, scope: Scope) -> None:
