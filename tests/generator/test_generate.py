@@ -52,6 +52,13 @@ def test_validate_reports_yaml_and_expression_mistakes_together(project):
     assert "Engine: spark" in result.stderr
 
 
+def test_a_mistake_in_delete_when_names_that_key_and_its_line(project):
+    project.define("feed", LoadMode="changes", SequenceBy="qty", DeleteWhen="qty = D")
+    lines = (project.root / "metadata/Objects/feed.yaml").read_text().splitlines()
+    line = next(number for number, text in enumerate(lines, 1) if "DeleteWhen" in text)
+    assert f"feed.yaml:{line}: DeleteWhen: There is no column D." in project.command("validate").stderr
+
+
 def test_gold_models_and_model_yaml_are_held_against_each_other(project):
     project.write("metadata/Models/Sales/model.yaml", [{"Table": {"Name": "Unbuilt"}}, {"Table": {"Name": "Both"}}])
     project.write("models/gold/unlisted.sql", "select 1")

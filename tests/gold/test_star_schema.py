@@ -5,6 +5,9 @@ import json
 import pytest
 from projects import Project
 
+from easyfabric.errors import EasyFabricError
+from easyfabric.plugin.calls.dimensions import key_of
+
 ITEM = "{{ config(materialized='dimension', business_key='sku') }} select sku from {{ ref('silver_dbo_t_stock') }}"
 MODELS = {
     "item.sql": ITEM,
@@ -99,6 +102,11 @@ def test_numbers_outlive_a_full_refresh(star):
 
 def test_key_of_works_in_a_unit_test(star):
     assert "PASS fact::fact_finds_its_members" in star.run.output
+
+
+def test_key_of_asks_for_a_ref_where_it_gets_a_name():
+    with pytest.raises(EasyFabricError, match=r"Write key_of\(ref\('item'\)"):
+        key_of(None, "item", "sku", None)
 
 
 def test_key_of_needs_a_dimension(star):

@@ -112,3 +112,23 @@ def test_preview_runs_the_delete_filter_guard(project):
     project.deliver("stock", "sku,qty\nP1,x\n")
     result = project.command("preview", "stock")
     assert (result.exit_code, "BronzeDeleteFilterQuery fails on a delivered row" in result.output) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("query", "advice"),
+    [
+        ("from Silver.t_stock", "whole name: Bronze.dbo.t_stock, Bronze.his.t_stock, Silver.dbo.t_stock"),
+        ("from Silver.dbo.t_stok", "There is no table t_stok. Did you mean t_stock?"),
+        ("delete from Silver.dbo.t_stock", "\nThe lakehouse is read-only here."),
+    ],
+)
+def test_sql_says_how_to_correct_a_query(loaded, query, advice):
+    result = loaded.command("sql", query)
+    assert (result.exit_code, advice in result.stderr) == (4, True), result.stderr
+
+
+def test_validate_counts_objects_and_not_models(project):
+    project.define("stock")
+    project.write("models/gold/fact.sql", "select 1 as a")
+    project.write("metadata/Models/Sales/model.yaml", "- Table: {Name: fact}")
+    assert project.command("validate").stdout == "No mistakes in 1 active object.\n"

@@ -11,6 +11,7 @@ import click
 from easyfabric.cli import exits
 from easyfabric.cli.target import use_target
 from easyfabric.errors import EasyFabricError
+from easyfabric.wording import counted
 
 
 @click.command()
@@ -57,8 +58,9 @@ def validate() -> None:
     from easyfabric.metadata import find_project
 
     files = _rendered(find_project())
-    objects = {Path(path).stem for path in files if path.endswith(".yml") and "/monitoring/" not in path}
-    click.echo(f"No mistakes in {len(objects)} active objects.")
+    layers = ("models/bronze/", "models/silver/")
+    objects = {Path(path).stem for path in files if path.endswith(".yml") and path.startswith(layers)}
+    click.echo(f"No mistakes in {counted(len(objects), 'active object')}.")
 
 
 @click.command()

@@ -48,7 +48,7 @@ def bronze_history_model(table: TableObject, objects: Sequence[TableObject]) -> 
         return name
 
     if rules.mode == "changes":
-        feed = EventPlan(dialect, rules, place=table.place)
+        feed = EventPlan(dialect, rules, place=(table.delete_when or table).place)
         previous = f"(select max(abs({dialect.quote(STAMP)})) from history)"
         final = feed.appended(feed.steps("delivery", attachment, "history", keep), stamp, previous, keep)
         about = "The rows to append: one for each event that changes its key."

@@ -47,8 +47,10 @@ class SqlDialect:
         with located(rule.condition.place, f"Rule {rule.name}"):
             return translate_condition(rule.condition.text, names, types, ansi)
 
-    def filter(self, query: SparkSql, names: Names, tables: Mapping[str, FilterTable], ansi: bool) -> Filter:
-        with located(query.place, "The filter"):
+    def filter(
+        self, query: SparkSql, names: Names, tables: Mapping[str, FilterTable], ansi: bool, subject: str = "The filter"
+    ) -> Filter:
+        with located(query.place, subject):
             return sparksql.translate_filter(query.text, names, tables, ansi)
 
 

@@ -48,7 +48,8 @@ class EventPlan(HistoryPlan):
     def delete_test(self) -> Filter:
         if self.rules.delete_when is None:
             return Filter("false", "false", False)
-        return self.dialect.filter(SparkSql(self.rules.delete_when, self.place), self.rules.names, {}, self.rules.ansi)
+        condition = SparkSql(self.rules.delete_when, self.place)
+        return self.dialect.filter(condition, self.rules.names, {}, self.rules.ansi, "DeleteWhen")
 
     @property
     def order(self) -> list[str]:

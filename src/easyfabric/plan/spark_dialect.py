@@ -86,11 +86,13 @@ class SparkDialect(SqlDialect):
         is_false = f"(coalesce({self._safe_cast(f'not {sql}', raises, 'int')}, 0) = 1)"
         return Guarded(is_false, raises, reads, _is_volatile(rule.condition.text))
 
-    def filter(self, query: SparkSql, names: Names, tables: Mapping[str, FilterTable], ansi: bool) -> Filter:
+    def filter(
+        self, query: SparkSql, names: Names, tables: Mapping[str, FilterTable], ansi: bool, subject: str = "The filter"
+    ) -> Filter:
         sql, reads = self._bound(query, names, tables)
         if re.match(r"[\s(]*(select|with)\b", _code(query.text), re.IGNORECASE):
             return self._among_results(query, sql, names, ansi)
-        raises = self._guard(sql, reads, f"{query.place}: the filter")
+        raises = self._guard(sql, reads, f"{query.place}: {subject}")
         # NOT makes Spark insist on a boolean, where the cast alone would take any number.
         value = f"(coalesce({self._safe_cast(f'not {sql}', raises, 'int')}, 1) = 0)"
         return Filter(value, raises, _is_volatile(query.text))

@@ -29,5 +29,8 @@ def as_dbt_errors() -> Iterator[None]:
 
 def _advice(message: str) -> str:
     if re.search(r"Table with name (\S+) does not exist", message):
-        return "\nIf it is a model or a seed, build that first. To read another lakehouse's tables, set Upstream."
+        return (
+            "\nIf it is a model or a seed, name it with ref() or build that first. To read another lakehouse's tables, "
+            "set Upstream."
+        )
     return ""

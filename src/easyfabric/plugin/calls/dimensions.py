@@ -26,6 +26,8 @@ def store_dimension(session: Session, relation: Any, query: str, node: Mapping[s
 
 
 def key_of(session: Session, dimension: Any, key: Any, at: Any) -> str:
+    if isinstance(dimension, str):
+        raise EasyFabricError(f"key_of takes a ref(), not a name. Write key_of(ref('{dimension}'), ...).")
     node = node_of(dimension)
     if node is None or node.config.materialized != "dimension":
         raise EasyFabricError(
