@@ -1,11 +1,27 @@
-"""Failed conversions and breaches as rows of Meta.dbo.rejects. These queries always run on DuckDB."""
+"""Failed conversions and breaches as rows of Meta.dbo.rejects. The rejects are always selected on DuckDB."""
 
 from collections.abc import Sequence
 
 from easyfabric.metadata.model import STAMP
+from easyfabric.plan.dialect import SqlDialect
 from easyfabric.plan.expectations import Rule, RulePlan
 from easyfabric.plan.silver import Conversion, SilverPlan
 from easyfabric.sqltext import literal, quote
+
+# DuckDB compares each test in a select list with every other, and binds every column of a relation for each query.
+_COLUMNS_AT_ONCE = 40
+
+
+def in_groups(conversions: Sequence[Conversion]) -> list[Sequence[Conversion]]:
+    return [conversions[start : start + _COLUMNS_AT_ONCE] for start in range(0, len(conversions), _COLUMNS_AT_ONCE)]
+
+
+def with_flags(dialect: SqlDialect, conversions: Sequence[Conversion], rows: str) -> str:
+    """Return the rows as a relation, with a flag for each conversion that says whether it fails."""
+    for group in in_groups(conversions):
+        flags = ", ".join(f"{conversion.sql.failed} as {dialect.quote(conversion.flag)}" for conversion in group)
+        rows = f"(select *, {flags} from {rows}) as flagged"
+    return rows
 
 
 def conversion_rejects(plan: SilverPlan, conversions: Sequence[Conversion], failures: str) -> str:

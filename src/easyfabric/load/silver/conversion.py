@@ -10,15 +10,13 @@ from easyfabric.load.bronze.other_objects import VALUE_ERRORS, shown_cause
 from easyfabric.load.rejects import record_rejects
 from easyfabric.load.step import Step, shown, shown_row
 from easyfabric.metadata.model import STAMP
-from easyfabric.plan.rejects import conversion_rejects
+from easyfabric.plan.rejects import conversion_rejects, in_groups, with_flags
 from easyfabric.plan.silver import Conversion, SilverPlan
 from easyfabric.sparksql import Filter, conversion_hint
 from easyfabric.sqltext import quote
 from easyfabric.wording import counted
 
 _REMEDY = "Silver stays as it was. Deliver a corrected value, or let the filter handle it (try_cast gives NULL)."
-# DuckDB compares each test in a select list with every other, and binds every column of a relation for each query.
-_COLUMNS_AT_ONCE = 40
 
 
 @dataclass(frozen=True)
@@ -51,16 +49,10 @@ def flag_failures(step: Step, suspects: Sequence[Conversion], rows: str) -> Fail
     engine, name = step.engine, step.engine.dialect.quote
     if not suspects:
         return None
-    for group in _in_groups(suspects):
-        flags = ", ".join(f"{conversion.sql.failed} as {name(conversion.flag)}" for conversion in group)
-        rows = f"(select *, {flags} from {rows}) as flagged"
+    rows = with_flags(engine.dialect, suspects, rows)
     any_failed = " or ".join(name(conversion.flag) for conversion in suspects)
     relation, total = engine.spool(f"select * from {rows} where {any_failed}")
     return Failures(relation, suspects) if total else None
-
-
-def _in_groups(conversions: Sequence[Conversion]) -> list[Sequence[Conversion]]:
-    return [conversions[start : start + _COLUMNS_AT_ONCE] for start in range(0, len(conversions), _COLUMNS_AT_ONCE)]
 
 
 def live_among(step: Step, plan: SilverPlan, some: str, rows: str) -> str:
@@ -85,8 +77,8 @@ def describe_failures(step: Step, failing: str, conversions: Sequence[Conversion
     engine, key = step.engine, step.table.key
     name, listed = engine.dialect.quote, engine.dialect.listed
     lines = []
-    if len(conversions) > _COLUMNS_AT_ONCE:
-        for group in _in_groups(conversions):
+    if len(groups := in_groups(conversions)) > 1:
+        for group in groups:
             needed = dict.fromkeys([*key, *(part for each in group for part in (*each.sql.reads, each.flag))])
             narrow, _ = engine.spool(f"select {listed(needed)} from {failing} as failing")
             lines += describe_failures(step, narrow, group)
