@@ -10,6 +10,7 @@ import pytest
 from projects import REPOSITORY, Project, column
 
 import easyfabric
+from easyfabric.cli import main
 
 
 def blocks(page, language):
@@ -67,3 +68,22 @@ def test_every_link_in_the_docs_leads_somewhere():
     for page in [REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")]:
         for target in re.findall(r"\]\((?!https?:)([\w./-]+)(?:#[\w-]*)?\)", page.read_text(encoding="utf-8")):
             assert (page.parent / target).exists(), f"{page.name}: {target}"
+
+
+def test_every_link_to_a_heading_finds_it():
+    for page in [REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")]:
+        for target, anchor in re.findall(r"\]\((?!https?:)([\w./-]*)#([\w-]+)\)", page.read_text(encoding="utf-8")):
+            text = (page.parent / target if target else page).read_text(encoding="utf-8")
+            headings = re.findall(r"^#+ (.+)", re.sub(r"```.*?```", "", text, flags=re.DOTALL), re.MULTILINE)
+            anchors = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+            assert anchor in anchors, f"{page.name}: {target}#{anchor}"
+
+
+def test_the_page_of_commands_has_every_command_and_option_and_no_other():
+    page = (REPOSITORY / "docs/commands.md").read_text(encoding="utf-8")
+    table = page.split("| Command | Options | Does |")[1].split("\n\n")[0]
+    rows = re.findall(r"^\| `([\w-]+).*?\|(.*?)\|", table, re.MULTILINE)
+    assert {name: set(re.findall(r"`(-[\w-]+)`", options)) for name, options in rows} == {
+        name: {flag for option in command.params for flag in option.opts if flag[0] == "-"} - {"--target", "-t"}
+        for name, command in main.commands.items()
+    }
