@@ -1,6 +1,8 @@
-"""Parquet files that another engine wrote, as staged files."""
+"""Parquet files that DuckDB did not just write, as staged files. Their footers give the statistics."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -8,8 +10,9 @@ import pyarrow.parquet as pq
 
 from easyfabric.errors import LakehouseError
 from easyfabric.lake import storage
-from easyfabric.lake.stage import Staged, StagedFile
+from easyfabric.lake.stage import Staged, StagedFile, delta_bounds
 
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _ARROW_TYPES = {
     "BOOLEAN": ("bool",),
     "SMALLINT": ("int16",),
@@ -35,8 +38,14 @@ def staged_from(folder: str, types: Mapping[str, str]) -> Staged:
             footer = pq.read_metadata(file)
         if footer.num_rows:
             _require_types(path, footer.schema.to_arrow_schema(), types)
-            files.append(StagedFile(path, size, footer.num_rows, statistics_of(footer, types)))
+            files.append(StagedFile(path, size, footer.num_rows, _statistics(footer, types)))
     return Staged(types, files)
+
+
+def measured(path: str, types: Mapping[str, str]) -> StagedFile:
+    with Path(path).open("rb") as file:
+        footer = pq.read_metadata(file)
+    return StagedFile(path, Path(path).stat().st_size, footer.num_rows, _statistics(footer, types))
 
 
 def _require_types(path: str, schema: pa.Schema, types: Mapping[str, str]) -> None:
@@ -55,7 +64,7 @@ def _is_stored_as(arrow_type: pa.DataType, wanted: str) -> bool:
     return str(arrow_type) in _ARROW_TYPES.get(wanted, ())
 
 
-def statistics_of(footer: pq.FileMetaData, types: Mapping[str, str]) -> dict[str, dict[str, Any]]:
+def _statistics(footer: pq.FileMetaData, types: Mapping[str, str]) -> dict[str, dict[str, Any]]:
     result: dict[str, dict[str, Any]] = {"minValues": {}, "maxValues": {}, "nullCount": {}}
     # A nested column has several columns in the file, and no statistics in the log.
     leaves = [footer.schema.column(position) for position in range(footer.num_columns)]
@@ -66,7 +75,24 @@ def statistics_of(footer: pq.FileMetaData, types: Mapping[str, str]) -> dict[str
         groups = [footer.row_group(group).column(position).statistics for group in range(footer.num_row_groups)]
         if all(group is not None and group.has_null_count for group in groups):
             result["nullCount"][name] = sum(group.null_count for group in groups)
-        if type_name in ("INTEGER", "BIGINT") and all(group is not None and group.has_min_max for group in groups):
-            result["minValues"][name] = min(group.min for group in groups)
-            result["maxValues"][name] = max(group.max for group in groups)
+        filled = [group for group in groups if group is None or group.num_values]
+        has_bounds = filled and all(group is not None and group.has_min_max for group in filled)
+        printed = _printed_bounds(filled, type_name) if has_bounds else None
+        if printed and (bounds := delta_bounds(printed, type_name)):
+            result["minValues"][name], result["maxValues"][name] = bounds
     return result
+
+
+def _printed_bounds(groups: Sequence[pq.Statistics], type_name: str) -> list[str] | None:
+    """Return the least and the greatest value of all row groups as DuckDB prints them, if Delta can hold them."""
+    if type_name.startswith("DECIMAL("):
+        return [f"{min(group.min for group in groups):f}", f"{max(group.max for group in groups):f}"]
+    bounds = min(group.min_raw for group in groups), max(group.max_raw for group in groups)
+    try:
+        if type_name == "DATE":
+            return [(_EPOCH + timedelta(days=days)).date().isoformat() for days in bounds]
+        if type_name == "TIMESTAMP WITH TIME ZONE":
+            return [str(_EPOCH + timedelta(microseconds=moment)).removesuffix(":00") for moment in bounds]
+    except OverflowError:
+        return None
+    return [bound.decode(errors="replace") if isinstance(bound, bytes) else str(bound) for bound in bounds]

@@ -4,7 +4,6 @@ DuckDB pads each bit-packed run to 256 values, and Spark 3.5.10 refuses a run th
 group with such a page is written again by pyarrow. That is nearly always a small file, or a file's short last group.
 """
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -12,8 +11,9 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
-from easyfabric.lake import storage, thrift
-from easyfabric.lake.footers import statistics_of
+from easyfabric.lake import storage
+from easyfabric.lake.footers import measured
+from easyfabric.lake.parquet_parts import drop_row_groups, page_header
 from easyfabric.lake.stage import SPARK_FOOTER, Staged, StagedFile
 
 _PADDED_RUN = 256
@@ -45,7 +45,8 @@ def readable_files(staged: Staged) -> list[StagedFile]:
             files.append(_written_again(file, short))
         else:
             split_off = _written_again(file, short)
-            _drop_row_groups(Path(file.path), footer, short)
+            with Path(file.path).open("r+b") as handle:
+                drop_row_groups(handle, short)
             files += [_measured(file, staged), _measured(split_off, staged)]
     return files
 
@@ -75,7 +76,7 @@ def _page_values(file: Any, chunk: pq.ColumnChunkMetaData) -> list[int]:
     counts, position = [], _start(chunk)
     while position < _start(chunk) + chunk.total_compressed_size:
         file.seek(position)
-        length, values = thrift.page_header(file.read(_LONGEST_PAGE_HEADER))
+        length, values = page_header(file.read(_LONGEST_PAGE_HEADER))
         counts += [] if values is None else [values]
         position += length
     return counts
@@ -104,26 +105,11 @@ def _written_again(file: StagedFile, groups: Sequence[int]) -> StagedFile:
     return replace(file, path=str(target), size=target.stat().st_size)
 
 
-def _drop_row_groups(path: Path, footer: pq.FileMetaData, groups: Sequence[int]) -> None:
-    rows_left = footer.num_rows - sum(footer.row_group(group).num_rows for group in groups)
-    with path.open("r+b") as file:
-        # The values are wiped, so that erasing a row from its new file leaves no trace in this one.
-        for chunk in (chunk for group in groups for chunk in _chunks(footer.row_group(group))):
-            file.seek(_start(chunk))
-            file.write(bytes(chunk.total_compressed_size))
-        start = file.seek(-8 - footer.serialized_size, os.SEEK_END)
-        shorter = thrift.without_row_groups(file.read(footer.serialized_size), groups, rows_left)
-        file.seek(start)
-        file.write(shorter + len(shorter).to_bytes(4, "little") + b"PAR1")
-        file.truncate()
-
-
 def _measured(file: StagedFile, staged: Staged) -> StagedFile:
     """Return the file with the figures in its footer, but no statistic that was left out before."""
-    with Path(file.path).open("rb") as handle:
-        footer = pq.read_metadata(handle)
+    found = measured(file.path, staged.types)
     statistics = {
         kind: {name: value for name, value in values.items() if name in file.statistics.get(kind, {})}
-        for kind, values in statistics_of(footer, staged.types).items()
+        for kind, values in found.statistics.items()
     }
-    return StagedFile(file.path, Path(file.path).stat().st_size, footer.num_rows, statistics)
+    return replace(found, statistics=statistics)

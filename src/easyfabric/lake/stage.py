@@ -19,11 +19,11 @@ DIRECT_LAKE_ROWS = 2**20
 
 _FOOTER = ", ".join(f"{literal(key)}: {literal(value)}" for key, value in SPARK_FOOTER.items())
 # No Delta reader needs the Bloom filters.
-_OPTIONS = f"format parquet, return_stats, file_size_bytes '256MB', write_bloom_filter false, kv_metadata {{{_FOOTER}}}"
-# A smaller dictionary gives up sooner on columns of distinct values.
-_QUICK_TO_WRITE = "dictionary_size_limit 8192"
+_OPTIONS = f"format parquet, return_stats, write_bloom_filter false, kv_metadata {{{_FOOTER}}}"
+# A smaller dictionary gives up sooner on columns of distinct values. A load rewrites whole files, so they are modest.
+_QUICK_TO_WRITE = "dictionary_size_limit 8192, file_size_bytes '32MB'"
 # DuckDB's own limit gives a dictionary to each column with up to a fifth as many distinct values as rows.
-_FOR_DIRECT_LAKE = f"row_group_size {DIRECT_LAKE_ROWS}"
+_FOR_DIRECT_LAKE = f"row_group_size {DIRECT_LAKE_ROWS}, file_size_bytes '256MB'"
 _INTEGERS = ("TINYINT", "SMALLINT", "INTEGER", "BIGINT")
 _LONGEST_BOUND = 32
 _MODERN_TIMESTAMP = re.compile(r"(19|2[01])\d\d-\d\d-\d\d \d\d:\d\d:\d\d(\.\d+)?\+00")
@@ -102,25 +102,30 @@ def stage(
 
 
 def _statistics(reported: Mapping[str, Mapping[str, str]], types: Mapping[str, str]) -> dict[str, dict[str, Any]]:
-    """Readers skip files by these bounds, so only those that every reader takes for the same value are kept."""
     result: dict[str, dict[str, Any]] = {"minValues": {}, "maxValues": {}, "nullCount": {}}
     for name, type_name in types.items():
         column = reported.get(quote(name), {})
         if "null_count" in column:
             result["nullCount"][name] = int(column["null_count"])
-        if column.get("min_is_exact") != "true" or column.get("max_is_exact") != "true":
-            continue
-        bounds = column["min"], column["max"]
-        if type_name in _INTEGERS:
-            result["minValues"][name], result["maxValues"][name] = map(int, bounds)
-        elif type_name == "TIMESTAMP WITH TIME ZONE" and all(map(_MODERN_TIMESTAMP.fullmatch, bounds)):
-            # Delta holds milliseconds, and its readers allow for the rest.
-            result["minValues"][name], result["maxValues"][name] = map(_in_milliseconds, bounds)
-        elif type_name.startswith("DECIMAL(") and all(map(_EXACT_AS_FLOAT.fullmatch, bounds)):
-            result["minValues"][name], result["maxValues"][name] = map(float, bounds)
-        elif all(_is_plain_bound(bound, type_name) for bound in bounds):
+        is_exact = column.get("min_is_exact") == column.get("max_is_exact") == "true"
+        if is_exact and (bounds := delta_bounds([column["min"], column["max"]], type_name)):
             result["minValues"][name], result["maxValues"][name] = bounds
     return result
+
+
+def delta_bounds(bounds: Sequence[str], type_name: str) -> list[Any] | None:
+    """Return a column's least and greatest value, given as DuckDB prints them, in the form of Delta's statistics.
+
+    Readers skip files by these bounds, so only those that every reader takes for the same value are kept.
+    """
+    if type_name in _INTEGERS:
+        return list(map(int, bounds))
+    if type_name == "TIMESTAMP WITH TIME ZONE" and all(map(_MODERN_TIMESTAMP.fullmatch, bounds)):
+        # Delta holds milliseconds, and its readers allow for the rest.
+        return list(map(_in_milliseconds, bounds))
+    if type_name.startswith("DECIMAL(") and all(map(_EXACT_AS_FLOAT.fullmatch, bounds)):
+        return list(map(float, bounds))
+    return list(bounds) if all(_is_plain_bound(bound, type_name) for bound in bounds) else None
 
 
 def _in_milliseconds(timestamp: str) -> str:
