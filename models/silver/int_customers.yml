@@ -53,6 +53,7 @@ models:
       arguments:
         columns:
         - CustomerID
+        integer_column: CustomerID
   columns:
   - name: CustomerID
     description: The customer's number in the ERP system.

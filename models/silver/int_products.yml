@@ -51,6 +51,7 @@ models:
       arguments:
         columns:
         - ProductID
+        integer_column: ProductID
   columns:
   - name: ProductID
     description: The product's number in the ERP system.

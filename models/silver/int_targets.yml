@@ -53,6 +53,7 @@ models:
       arguments:
         columns:
         - TargetID
+        integer_column: TargetID
   columns:
   - name: TargetID
     description: The target's number in the planning sheet.

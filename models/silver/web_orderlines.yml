@@ -50,6 +50,7 @@ models:
         columns:
         - OrderID
         - LineNumber
+        integer_column: OrderID
   columns:
   - name: OrderID
     description: The order that the line is on.

@@ -49,6 +49,7 @@ models:
       arguments:
         columns:
         - OrderID
+        integer_column: OrderID
   columns:
   - name: OrderID
     description: The order's number.

@@ -8,6 +8,7 @@ from typing import Any
 from duckdb import DuckDBPyConnection
 
 from easyfabric.lake import read
+from easyfabric.lake.column_copy import copy_columns
 from easyfabric.lake.lakehouse import Table
 from easyfabric.lake.snapshot import Snapshot
 from easyfabric.lake.stage import Staged, stage
@@ -21,6 +22,10 @@ class DuckDBEngine:
         self._con = con
         self._folder = folder
         self._spools: list[str] = []
+
+    @property
+    def memory_limit(self) -> int:
+        return int(self.rows("select parse_formatted_bytes(current_setting('memory_limit'))")[0][0])
 
     def relation(self, snapshot: Snapshot, after: int = 0) -> str:
         return read.relation(self._con, snapshot, after)
@@ -36,6 +41,9 @@ class DuckDBEngine:
 
     def stage(self, sql: str, table: Table, types: Mapping[str, str]) -> Staged:
         return stage(self._con, sql, self._folder, types)
+
+    def copy_columns(self, source: Snapshot, types: Mapping[str, str], constants: Mapping[str, int]) -> Staged | None:
+        return copy_columns(source, types, self._folder, constants)
 
     def staged_relation(self, staged: Staged) -> str:
         return staged.relation

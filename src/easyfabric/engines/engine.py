@@ -25,6 +25,9 @@ class Engine(Protocol):
 
     def stage(self, sql: str, table: Table, types: Mapping[str, str]) -> Staged: ...
 
+    def copy_columns(self, source: Snapshot, types: Mapping[str, str], constants: Mapping[str, int]) -> Staged | None:
+        """Stage some columns of every row, with bigint `constants`, if there is a quicker way than a query."""
+
     def staged_relation(self, staged: Staged) -> str: ...
 
     def in_duckdb(self, relation: str) -> str:

@@ -107,6 +107,10 @@ class SparkEngine:
             folder, _ = self._write(sql, f"{layer}/Files/_easyfabric/staging/{self._folder.rpartition('/')[2]}")
         return footers.staged_from(folder, types)
 
+    def copy_columns(self, source: Snapshot, types: Mapping[str, str], constants: Mapping[str, int]) -> Staged | None:
+        """There is no quicker way, as the files stay where Spark works."""
+        return None
+
     def staged_relation(self, staged: Staged) -> str:
         schema = self._schema({name: delta_type(name, kind) for name, kind in staged.types.items()})
         with self._asking():

@@ -102,7 +102,8 @@ def _add_tests(table: TableObject, layer: Layer, entries: dict[str, Properties])
     of_table: list[Any] = list(table.tests)
     if table.key and layer == "Silver":
         name = f"unique_key_{model_name(table, layer, 'dbo')}"
-        of_table.insert(0, {"unique_key": {"name": name, "arguments": {"columns": list(table.key)}}})
+        arguments = {"columns": list(table.key)} | ({"integer_column": table.integer_key} if table.integer_key else {})
+        of_table.insert(0, {"unique_key": {"name": name, "arguments": arguments}})
     for column in table.columns if layer == "Silver" else table.bronze_columns:
         name, tests = column.typed_name if layer == "Silver" else column.name, list(column.tests)
         if layer == "Silver" and not column.is_nullable and "not_null" not in map(name_of_test, tests):

@@ -1,6 +1,7 @@
 """Commits. Each names the snapshot it was computed from, and fails if the table has moved on since."""
 
 import json
+import re
 import time
 import uuid
 from collections.abc import Collection, Iterable, Mapping
@@ -84,6 +85,11 @@ def append(
     provenance = provenance_state(version, version if remove else base.epoch, files, commit)
     _write(base, [*actions, *removals], _commit_properties(state, provenance if own_rows else None))
     return commit
+
+
+def can_remove(file: DataFile) -> bool:
+    """Return whether `append` can take out this file. Our commits can name no deletion vector or unusual path."""
+    return not file.has_deletions and re.fullmatch(r"[\w.-]+", file.path, re.ASCII) is not None
 
 
 def rearrange(base: Snapshot, staged: Staged, replaced: Collection[DataFile]) -> None:

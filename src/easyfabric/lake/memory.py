@@ -13,3 +13,5 @@ class Memory:
         # These two are keyed by a table's URI. They hold its log, and the remote data files that were seen to exist.
         self.logs: dict[str, Any] = {}
         self.files_seen: dict[str, set[str]] = {}
+        # The URIs of the data files that were written through this lakehouse.
+        self.files_written: set[str] = set()

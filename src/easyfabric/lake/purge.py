@@ -1,6 +1,5 @@
 """Removing rows for good: from a table's files, and from all that Delta keeps of its earlier versions."""
 
-import re
 import shutil
 import uuid
 from collections.abc import Callable, Iterator, Mapping
@@ -66,8 +65,7 @@ def rewrite_rows(
     def matches(rows: str) -> int:
         return int(con.execute(f"select count(*) from {rows} where {condition}").fetchall()[0][0])
 
-    # A deletion vector hides rows that its file still holds, and our commits can name neither it nor an unusual path.
-    by_file = all(re.fullmatch(r"[\w.-]+", file.path, re.ASCII) and not file.has_deletions for file in base.files)
+    by_file = all(map(commit.can_remove, base.files))
     staged, paths, total = Staged(types), [], 0
     for file in base.files if by_file else ():
         with local_copy(f"{base.table.uri}/{file.path}", folder) as path:

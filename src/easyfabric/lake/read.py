@@ -3,6 +3,8 @@
 import re
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from duckdb import DuckDBPyConnection
@@ -10,6 +12,7 @@ from duckdb import DuckDBPyConnection
 from easyfabric.errors import LakehouseError
 from easyfabric.lake.lakehouse import Table
 from easyfabric.lake.snapshot import DataFile, Snapshot
+from easyfabric.lake.storage import RangeReader
 from easyfabric.lake.types import duckdb_type, from_schema_type
 from easyfabric.metadata.model import STAMP
 from easyfabric.sqltext import literal, quote
@@ -61,6 +64,15 @@ def relation(
     return name
 
 
+def numbered_by_file(con: DuckDBPyConnection, snapshot: Snapshot, columns: Sequence[str], number: str) -> str:
+    """Return some columns of a table that `is_plain_parquet`, with each row's index in `files` as `number`."""
+    types = {field["name"]: from_schema_type(field["type"]) for field in snapshot.fields if field["name"] in columns}
+    paths = _paths(con, snapshot.table, snapshot.files)
+    # DuckDB's own file_index would be hidden by a column of that name.
+    parts = (f"select *, {n} as {number} from {parquet_relation([path], types)}" for n, path in enumerate(paths))
+    return f"({' union all '.join(parts)})"
+
+
 def is_plain_parquet(snapshot: Snapshot, files: Sequence[DataFile] | None = None) -> bool:
     """Return whether DuckDB can read the data files as they are."""
     # Other writers lay out lists and maps in several ways, which delta-rs knows.
@@ -70,6 +82,14 @@ def is_plain_parquet(snapshot: Snapshot, files: Sequence[DataFile] | None = None
     ):
         return False
     return not any(file.has_deletions or "://" in file.path for file in (snapshot.files if files is None else files))
+
+
+def open_data_file(table: Table, file: DataFile) -> Any:
+    """Return a seekable binary file. Of a remote one, only bytes that this build has not had yet are fetched."""
+    uri = f"{table.uri}/{file.path}"
+    if table.is_remote:
+        return RangeReader(file.size, partial(table.memory.copies.read, uri, file.size))
+    return Path(uri).open("rb")
 
 
 def _paths(con: DuckDBPyConnection, table: Table, files: Sequence[DataFile]) -> list[str]:

@@ -120,3 +120,4 @@ def publish_file(table: Table, source: str, name: str, *, durable: bool = False)
     else:
         storage.move(source, f"{table.uri}/{name}", durable=durable)
     table.memory.files_seen.setdefault(table.uri, set()).add(name)
+    table.memory.files_written.add(f"{table.uri}/{name}")

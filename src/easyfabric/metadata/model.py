@@ -223,6 +223,12 @@ class TableObject:
     def key(self) -> tuple[str, ...]:
         return tuple(column.name for column in self.columns if column.is_key)
 
+    @property
+    def integer_key(self) -> str | None:
+        """The first column of the key that has whole numbers, in which duplicates are found more quickly."""
+        plain = (c for c in self.columns if c.is_key and not c.silver_expression and not c.thousands_separator)
+        return next((column.name for column in plain if column.type.kind in ("int", "bigint")), None)
+
 
 @dataclass(frozen=True, kw_only=True)
 class GoldTable:

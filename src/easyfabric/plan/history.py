@@ -118,14 +118,17 @@ class HistoryPlan:
         return {name.lower(): name for name in (*self.rules.columns, STAMP)}
 
     def changes(self, landed: str, live: str, scope: Filter | None, keep: Keep, *, complete: bool | str) -> str:
-        """Return the relation of every change that a delivery makes. Loads, previews and generated models all use this.
+        """Return the relation of every change that a delivery makes. A load takes the two steps one by one.
 
         `complete` says whether a key that the delivery lacks is gone, as a flag or as a condition in SQL.
         """
-        deletes = bool(complete) and not self.rules.skip_delete
-        differences = keep("differences", self._differences(landed, live, deletes=deletes))
+        differences = keep("differences", self.differences(landed, live, complete=bool(complete)))
+        return self.changes_among(differences, scope, keep, complete=complete)
+
+    def changes_among(self, differences: str, scope: Filter | None, keep: Keep, *, complete: bool | str) -> str:
+        """Leave out the absent keys that may not be deleted."""
         conditions = [each for each in (complete, scope and scope.value) if isinstance(each, str)]
-        if not deletes or not conditions:
+        if not complete or self.rules.skip_delete or not conditions:
             return differences
         deleted = f"select * from {self.absent(differences)} as candidate where {' and '.join(conditions)}"
         return keep("changes", f"{self.present(differences)}\nunion all\n{deleted}")
@@ -146,9 +149,9 @@ class HistoryPlan:
         kind = self.dialect.quote(CHANGE)
         return f"select {kind}, count(*) from {changes} as changes group by {kind}"
 
-    def _differences(self, landed: str, live: str, *, deletes: bool) -> str:
+    def differences(self, landed: str, live: str, *, complete: bool) -> str:
         """Select a row for each key that is new, changed or absent, with its kind of change."""
-        quote = self.dialect.quote
+        quote, deletes = self.dialect.quote, complete and not self.rules.skip_delete
         is_new, is_absent = f"live.{quote(STAMP)} is null", f"landed.{quote(_LANDED)} is null"
         values = [
             f"case when {is_absent} then live.{name} else landed.{name} end as {name}"

@@ -133,6 +133,15 @@ def repeated_hashes(rows: str, key: Sequence[str]) -> str:
     return f"select count(*) - count(distinct hash({DUCKDB.listed(key)})) from {rows}"
 
 
+def repeated_numbers(rows: str, key: Sequence[str], number: str) -> str:
+    """Do as `repeated_hashes` where a key column has whole numbers. Each 64 neighbours are the bits of one group."""
+    others = [part for part in key if part != number]
+    hashed = f"hash({DUCKDB.listed(others)})" if others else "0"
+    numbers = f"select {hashed} as others, try_cast({DUCKDB.quote(number)} as bigint) as whole from {rows}"
+    bits = "coalesce(bit_count(bit_or(1::ubigint << (whole & 63)::ubigint)), 0)"
+    return f"select count(*) from (select 1 from ({numbers}) group by others, whole >> 6 having count(*) > {bits})"
+
+
 def repeated_keys(rows: str, key: Sequence[str], limit: int) -> str:
     """Select some keys that occur more than once: the key, its count, and how many such keys there are."""
     listed = DUCKDB.listed(key)

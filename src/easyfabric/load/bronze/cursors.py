@@ -1,13 +1,17 @@
 """The cursor of an object: the greatest value of its CursorColumn in history."""
 
+import re
 from datetime import UTC, datetime, timedelta
 
-from easyfabric.engines.engine import as_text
+from easyfabric.engines.engine import as_text, is_single_load, last_stamp
 from easyfabric.lake.snapshot import Snapshot
 from easyfabric.load.step import Step
 from easyfabric.metadata.model import Column, TableObject
 from easyfabric.plan.dialect import DUCKDB, expression_names
+from easyfabric.plan.key_ranges import where
 from easyfabric.sqltext import literal, quote
+
+_TIME = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 def cursor_column(table: TableObject) -> Column:
@@ -23,7 +27,14 @@ def as_in_source(column: Column) -> str:
 
 
 def cursor_value(step: Step, history: Snapshot | None) -> str | None:
-    return greatest_cursor(step, as_text(step.duckdb, history, [cursor_column(step.table).name]))
+    engine, name = step.duckdb, cursor_column(step.table).name
+    rows = as_text(engine, history, [name])
+    if history is not None and not is_single_load(history):
+        latest = greatest_cursor(step, as_text(engine, history, [name], last_stamp(engine, history) - 1))
+        # Times are in the order of their text, so the last load's lets DuckDB skip nearly all of the history.
+        if latest and _TIME.match(latest):
+            rows = where(rows, f"{quote(name)} >= {literal(latest[: len('2000-01-01')])}")
+    return greatest_cursor(step, rows)
 
 
 def greatest_cursor(step: Step, rows: str) -> str | None:

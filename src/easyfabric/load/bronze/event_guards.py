@@ -6,11 +6,13 @@ from easyfabric.engines.engine import Engine, as_text, count, last_stamp
 from easyfabric.errors import DeliveryRefused
 from easyfabric.load.bronze.guards import Candidate, require_deletes_within_limit
 from easyfabric.load.bronze.live_rows import LiveRows
+from easyfabric.load.nearby_keys import near_keys_of
 from easyfabric.load.step import Step, shown_row
 from easyfabric.metadata.model import STAMP
 from easyfabric.plan import stamps
 from easyfabric.plan.dialect import DUCKDB
 from easyfabric.plan.events import IS_DELETE, NUMBER, REUSED, TOTAL, WAS_LIVE, EventPlan, EventSteps
+from easyfabric.plan.key_ranges import where
 from easyfabric.plan.landing import repeated_hashes
 from easyfabric.sqltext import quote
 from easyfabric.wording import counted
@@ -26,6 +28,7 @@ def event_plan(step: Step, engine: Engine, candidate: Candidate) -> EventPlan:
 def event_steps(step: Step, engine: Engine, candidate: Candidate) -> EventSteps:
     plan = event_plan(step, engine, candidate)
     history = as_text(engine, candidate.history, [*candidate.rules.columns, *plan.retired, STAMP])
+    history = where(history, near_keys_of(engine, candidate.rows, candidate.rules.key, candidate.history))
 
     def keep(name: str, sql: str) -> str:
         return engine.spool(sql)[0] if name in REUSED else f"({sql})"

@@ -17,7 +17,7 @@ from easyfabric.load.step import Step, shown_row
 from easyfabric.metadata.model import STAMP
 from easyfabric.plan.dialect import DUCKDB
 from easyfabric.plan.history import HistoryPlan, Rules
-from easyfabric.plan.landing import repeated_hashes, repeated_keys
+from easyfabric.plan.landing import repeated_hashes, repeated_keys, repeated_numbers
 from easyfabric.plan.versions import Versions
 from easyfabric.wording import counted
 
@@ -38,6 +38,8 @@ class Candidate:
     history: Snapshot | None
     # Without history, a delivery deletes from the previous landing table.
     previous: Snapshot | None = None
+    # The table that holds `rows`, once they have landed.
+    landing: Snapshot | None = None
     is_deduplicated: bool = False
     # A relation, where the delivery has what plan/attachment.py describes.
     attachment: str | None = None
@@ -54,7 +56,10 @@ class TooManyDeletes(DeliveryRefused):
 
 def require_unique_keys(step: Step, candidate: Candidate) -> None:
     key, rows = candidate.rules.key, candidate.rows
-    if not key or candidate.is_deduplicated or step.duckdb.rows(repeated_hashes(rows, key)) == [(0,)]:
+    if not key or candidate.is_deduplicated:
+        return
+    number = next((name for name in key if name == step.table.integer_key), None)
+    if step.duckdb.rows(repeated_numbers(rows, key, number) if number else repeated_hashes(rows, key)) == [(0,)]:
         return
     if repeated := step.duckdb.rows(repeated_keys(rows, key, _KEYS_SHOWN)):
         examples = "; ".join(f"{shown_row(key, row)} ({row[-2]} rows)" for row in repeated)
@@ -167,5 +172,6 @@ def landed_candidate(
         complete=complete,
         history=history,
         previous=previous,
+        landing=landing,
         attachment=step.duckdb.relation(attachment) if attachment else None,
     )

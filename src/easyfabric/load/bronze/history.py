@@ -20,6 +20,7 @@ from easyfabric.load.bronze.modes.protocol import NewVersions
 from easyfabric.load.bronze.state import Delivery, LastDelivery, Phase, Standing
 from easyfabric.load.bronze.tables import BronzeTables, open_bronze_tables, require_whole_history
 from easyfabric.load.step import NO_CHANGES, Step, changes_summary
+from easyfabric.metadata.model import STAMP
 from easyfabric.plan import stamps
 from easyfabric.plan.history import Rules, history_types
 
@@ -181,7 +182,7 @@ def _enter(
         candidate = replace(candidate, attachment=engine.relation(attachment))
     versions = mode_of(rules).new_versions(step, engine, candidate, delivery.stamp)
     types = history_types(history.columns if history else rules.columns)
-    staged = engine.stage(versions.query, location, types) if versions.query else Staged(types)
+    staged = _staged_versions(step, versions, rows, types)
 
     last, cursor = state.last_after(delivery), state.cursor_after(tables.history, delivery)
     files = {**(older_files or {}), **state.parts_of(tables.landing)}
@@ -195,6 +196,13 @@ def _enter(
     if history is not None and staged.rows and (appended := step.open("Bronze", "his")):
         LiveRows(step, engine, appended, rules.key).refresh_cache()
     state.finish(tables.landing, delivery, last)
+
+
+def _staged_versions(step: Step, versions: NewVersions, landing: Snapshot, types: Mapping[str, str]) -> Staged:
+    if versions.query is None:
+        return Staged(types)
+    copied = step.engine.copy_columns(landing, types, {STAMP: versions.stamp}) if versions.are_landed_rows else None
+    return copied or step.engine.stage(versions.query, step.location("Bronze", "his"), types)
 
 
 def _prepared(step: Step, rules: Rules, history: Snapshot) -> Snapshot:

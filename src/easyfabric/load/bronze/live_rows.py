@@ -14,11 +14,12 @@ from easyfabric.fingerprint import fingerprint
 from easyfabric.lake import commit, upkeep
 from easyfabric.lake.provenance import TOKENS_KEPT, Position, StateValues
 from easyfabric.lake.read import files_after
-from easyfabric.lake.snapshot import Snapshot, open_table
+from easyfabric.lake.snapshot import DataFile, Snapshot, open_table
 from easyfabric.load.bronze.state import first_stamp
 from easyfabric.load.step import Step
 from easyfabric.metadata.model import STAMP
 from easyfabric.plan.history import history_types
+from easyfabric.plan.key_ranges import EVERY_KEY, where
 from easyfabric.plan.versions import Versions
 
 # Fewer later versions than this, or than half the live rows, are quicker to lay over than to cache.
@@ -68,20 +69,28 @@ class LiveRows:
                 return cache
         return None
 
-    def relation(self, columns: Sequence[str]) -> str:
-        """Return the live rows, with these columns and the stamp."""
-        names = [*columns, STAMP]
-        everything = as_text(self._engine, self._history, names)
+    def relation(self, columns: Sequence[str], keys: str = EVERY_KEY) -> str:
+        """Return the live rows, with these columns and the stamp. `keys` is a condition on the key's columns."""
+
+        def rows_of(table: Snapshot, after: int = 0) -> str:
+            return where(as_text(self._engine, table, [*columns, STAMP], after), keys)
+
         if is_single_load(self._history):
-            return everything
+            return rows_of(self._history)
         if not self._is_long or not self._known_until:
-            return f"({self._versions.live(everything)})"
+            return f"({self._versions.live(rows_of(self._history))})"
         if self._cache is not None:
-            known = as_text(self._engine, self._cache, names)
+            known = rows_of(self._cache)
         else:
-            known = f"(select * from {everything} where {self._versions.stamp} = {self._known_until})"
-        later = as_text(self._engine, self._history, names, self._known_until)
-        return f"({self._versions.brought_up_to_date(known, later)})"
+            known = where(rows_of(self._history), f"{self._versions.stamp} = {self._known_until}")
+        return f"({self._versions.brought_up_to_date(known, rows_of(self._history, self._known_until))})"
+
+    @property
+    def sources(self) -> list[tuple[Snapshot, Sequence[DataFile]]]:
+        """The data files that `relation` reads."""
+        if self._cache is None:
+            return [(self._history, self._history.files)]
+        return [(self._cache, self._cache.files), (self._history, files_after(self._history, self._known_until))]
 
     def refresh_cache(self) -> None:
         """Write the cache if it is due. One that cannot be written costs time, never rows."""

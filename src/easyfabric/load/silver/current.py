@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from easyfabric.engines.engine import as_text, count, is_single_load, last_stamp, later_than, row_count
+from easyfabric.engines.engine import as_text, count, is_single_load, last_stamp, row_count
 from easyfabric.errors import TableNotFound
 from easyfabric.lake import commit
 from easyfabric.lake.lost_files import require_all_files
@@ -12,8 +12,9 @@ from easyfabric.lake.types import delta_type
 from easyfabric.load.silver import collisions, conversion
 from easyfabric.load.silver.converted import convert_rows, record_rejects_of, require_live_rows_to_load
 from easyfabric.load.silver.history import can_follow, open_bronze, silver_scope, warn_of_new_nulls
+from easyfabric.load.silver.merge import merge_later_versions
 from easyfabric.load.silver.state import SilverState, is_own_result, open_intact
-from easyfabric.load.step import NO_CHANGES, Step, changes_summary
+from easyfabric.load.step import NO_CHANGES, Step
 from easyfabric.plan.expectations import RulePlan
 from easyfabric.plan.silver import SilverPlan
 from easyfabric.wording import counted
@@ -44,9 +45,7 @@ def _follow_history(step: Step, plan: SilverPlan) -> None:
     quarantine = SilverState.of(history).quarantine
     state = SilverState(plan.fingerprint, history.position, last_stamp(engine, history), quarantine=quarantine)
     if target is None or not can_follow(step, intact, plan.fingerprint, history, ("Silver", "his")):
-        versions = engine.relation(history)
-        live = versions if is_single_load(history) else f"({plan.by_bronze_key.live(versions)})"
-        staged = engine.stage(plan.current(live), location, plan.current_types)
+        staged = _staged_live_rows(step, plan, history)
         facts = {"live_keys": staged.rows, "commit": str(commit.replace(location, target, staged, state.values))}
         changes = NO_CHANGES | {"inserted": staged.rows} if target is None else {}
         summary = counted(staged.rows, "current row")
@@ -56,7 +55,16 @@ def _follow_history(step: Step, plan: SilverPlan) -> None:
     elif state.consumed <= SilverState.of(target).consumed:
         _record_unchanged(step, target, **quarantine.facts)
     else:
-        _merge(step, plan, target, history, state)
+        merge_later_versions(step, plan, target, history, state)
+
+
+def _staged_live_rows(step: Step, plan: SilverPlan, history: Snapshot) -> Staged:
+    engine, all_are_live = step.engine, is_single_load(history)
+    if all_are_live and (copied := engine.copy_columns(history, plan.current_types, {})):
+        return copied
+    versions = engine.relation(history)
+    live = versions if all_are_live else f"({plan.by_bronze_key.live(versions)})"
+    return engine.stage(plan.current(live), step.location("Silver", "dbo"), plan.current_types)
 
 
 def _require_current_history(step: Step, plan: SilverPlan, history: Snapshot | None) -> None:
@@ -67,33 +75,6 @@ def _require_current_history(step: Step, plan: SilverPlan, history: Snapshot | N
             f"{step.table.place.file} declares. Build silver_his_{step.table.name} first, and have notebooks keep "
             "its columns."
         )
-
-
-def _merge(step: Step, plan: SilverPlan, target: Snapshot, history: Snapshot, state: SilverState) -> None:
-    engine, typed = step.engine, plan.by_typed_key
-    consumed = SilverState.of(target).consumed
-    later = f"(select * from {engine.relation(history, consumed)} where {later_than(engine, consumed)})"
-    arriving, arrivals = engine.spool(plan.current(f"({plan.by_bronze_key.live(later)})"))
-    leaving = later
-    if SilverState.of(history).has_non_canonical_keys:
-        # A typed key stays where another spelling of it, untouched by these loads, is the live one.
-        spellings, _ = engine.spool(typed.with_keys_of(plan.keys_only(engine.relation(history)), later))
-        untouched = plan.by_bronze_key.live(f"({plan.by_bronze_key.without_keys_of(spellings, later)})")
-        leaving = f"({typed.without_keys_of(plan.keys_only(later), f'({untouched})')})"
-    current = engine.relation(target)
-    replaced, departures = engine.spool(typed.with_keys_of(plan.typed_keys(current), leaving))
-    updated = count(engine, f"({typed.with_keys_of(replaced, arriving)})") if departures and arrivals else 0
-    changes = {"inserted": arrivals - updated, "updated": updated, "deleted": departures - updated}
-    live_keys = row_count(engine, target) + arrivals - departures
-    if departures:
-        merged = f"{typed.without_keys_of(current, replaced)} union all select * from {arriving}"
-        staged = engine.stage(merged, target.table, plan.current_types)
-        committed = commit.replace(target.table, target, staged, state.values)
-    else:
-        staged = engine.stage(f"select * from {arriving}", target.table, plan.current_types)
-        committed = commit.append(target, staged, state.values)
-    facts = {"rebuilt": False, "live_keys": live_keys, "commit": str(committed), **state.quarantine.facts}
-    step.record("Silver", "dbo", "loaded", changes_summary(changes), **facts, **changes)
 
 
 def _convert_landing(step: Step, plan: SilverPlan) -> None:

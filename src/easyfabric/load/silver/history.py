@@ -10,6 +10,7 @@ from easyfabric.load.bronze import definition
 from easyfabric.load.bronze.other_objects import open_other_tables
 from easyfabric.load.bronze.state import Delivery, Phase, Standing, standing_of
 from easyfabric.load.bronze.tables import open_bronze_tables, require_whole_history
+from easyfabric.load.nearby_keys import near_keys_of
 from easyfabric.load.silver import collisions, conversion
 from easyfabric.load.silver.converted import convert_rows, record_rejects_of, require_live_rows_to_load
 from easyfabric.load.silver.state import NO_QUARANTINE, SilverState, is_own_result, open_intact
@@ -17,6 +18,7 @@ from easyfabric.load.step import Step
 from easyfabric.metadata.model import STAMP, Layer
 from easyfabric.plan.expectations import RulePlan
 from easyfabric.plan.history import Rules
+from easyfabric.plan.key_ranges import where
 from easyfabric.plan.silver import SilverPlan
 from easyfabric.sparksql import Filter
 from easyfabric.wording import counted
@@ -131,7 +133,8 @@ def _admitted(step: Step, rules: RulePlan, scope: Filter | None, bronze: Snapsho
         conversion.require_filter_to_hold(step, plan, scope, rows)
     if consumed and (scope is not None or rules.is_withheld):
         # Whether a key leaves the filter, and which values its delete row repeats, depends on the versions before.
-        rows, _ = engine.spool(plan.bronze.with_keys_of(as_text(engine, bronze, names), rows))
+        nearby = where(as_text(engine, bronze, names), near_keys_of(engine, rows, step.table.key, bronze))
+        rows, _ = engine.spool(plan.bronze.with_keys_of(nearby, rows))
         engine.isolate_failures(rows, [scope.failed] if scope else [])
     if scope is None:
         return rows
@@ -145,7 +148,8 @@ def _live_with_keys_of(step: Step, plan: SilverPlan, staged: Staged, earlier: Sn
     engine = step.engine
     versions = plan.keys_only(engine.staged_relation(staged))
     if earlier is not None:
-        before = plan.by_typed_key.with_keys_of(plan.keys_only(engine.relation(earlier)), versions)
+        nearby = where(engine.relation(earlier), near_keys_of(engine, versions, step.table.key, earlier))
+        before = plan.by_typed_key.with_keys_of(plan.keys_only(nearby), versions)
         versions, _ = engine.spool(f"{before} union all select * from {versions} as later")
     return f"({plan.by_bronze_key.live(versions)})"
 

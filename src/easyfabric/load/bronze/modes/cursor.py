@@ -50,6 +50,9 @@ class CursorMode(SnapshotMode):
     def replaces_earlier_deliveries(self, table: TableObject) -> bool:
         return False
 
+    def can_delete(self, candidate: Candidate) -> bool:
+        return candidate.attachment is not None
+
     def covered_rows(self, plan: HistoryPlan, live: str, candidate: Candidate) -> str:
         return f"({plan.touched(live, candidate.rows, candidate.attachment)})"
 

@@ -23,6 +23,8 @@ class NewVersions:
     stamp: int
     # Events that were not newer than their key's last one.
     stale: int = 0
+    # Whether the rows are all those of the landing table, each with `stamp`.
+    are_landed_rows: bool = False
 
 
 class LoadMode(Protocol):

@@ -1,6 +1,7 @@
 """A delivery is the whole table. A key that it lacks is deleted, within the delete rules."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from easyfabric.engines.engine import Engine, as_text, count, last_stamp
 from easyfabric.engines.spark_session import SparkFailure
@@ -12,9 +13,12 @@ from easyfabric.load.bronze.live_rows import LiveRows
 from easyfabric.load.bronze.modes.protocol import NewVersions
 from easyfabric.load.bronze.other_objects import open_other_tables
 from easyfabric.load.bronze.reading import StagedDelivery, read_delivery
+from easyfabric.load.bronze.slices import key_slices
+from easyfabric.load.nearby_keys import near_keys_of
 from easyfabric.load.step import NO_CHANGES, Step
 from easyfabric.metadata.model import STAMP, TableObject
 from easyfabric.plan.history import HistoryPlan
+from easyfabric.plan.key_ranges import EVERY_KEY, all_of, where
 from easyfabric.plan.landing import LandingPlan
 from easyfabric.plan.stamps import next_stamp
 from easyfabric.sources import SourceFile
@@ -37,11 +41,25 @@ class SnapshotMode:
         plan = HistoryPlan(engine.dialect, rules, list(history.columns) if history else ())
         if history is None:
             counts = NO_CHANGES | {"inserted": candidate.row_count}
-            return NewVersions(plan.first_versions(candidate.rows, stamp), counts, stamp)
-        live = LiveRows(step, engine, history, rules.key).relation([*rules.columns, *plan.retired])
-        changes = _changes(step, engine, plan, candidate, self.covered_rows(plan, live, candidate))
+            return NewVersions(plan.first_versions(candidate.rows, stamp), counts, stamp, are_landed_rows=True)
+        live = LiveRows(step, engine, history, rules.key)
+        changes = _changes(step, engine, plan, candidate, self._differences(engine, plan, candidate, live))
         counts = NO_CHANGES | dict(engine.rows(plan.counts(changes)))
         return NewVersions(plan.new_versions(changes, str(stamp)) if any(counts.values()) else None, counts, stamp)
+
+    def _differences(self, engine: Engine, plan: HistoryPlan, candidate: Candidate, live: LiveRows) -> str:
+        key, nearby, parts = plan.rules.key, EVERY_KEY, []
+        if not self.can_delete(candidate):
+            nearby = near_keys_of(engine, candidate.rows, key, candidate.history)
+        for keys in key_slices(engine, candidate.landing, live, key):
+            part = replace(candidate, rows=where(candidate.rows, keys))
+            stored = live.relation([*plan.rules.columns, *plan.retired], all_of(nearby, keys))
+            query = plan.differences(part.rows, self.covered_rows(plan, stored, part), complete=candidate.complete)
+            parts.append(engine.spool(query)[0])
+        return parts[0] if len(parts) == 1 else f"({' union all '.join(f'from {part}' for part in parts)})"
+
+    def can_delete(self, candidate: Candidate) -> bool:
+        return candidate.complete and not candidate.rules.skip_delete
 
     def covered_rows(self, plan: HistoryPlan, live: str, candidate: Candidate) -> str:
         """Return the live rows that the delivery is compared with."""
@@ -51,35 +69,28 @@ class SnapshotMode:
         return candidate.rows
 
 
-def _changes(step: Step, engine: Engine, plan: HistoryPlan, candidate: Candidate, live: str) -> str:
-    """Run the plan's query, keeping each named result so that the delete filter's failures can be counted."""
+def _changes(step: Step, engine: Engine, plan: HistoryPlan, candidate: Candidate, differences: str) -> str:
+    """Apply the delete filter to the differences, and warn of the rows on which it fails."""
     rules, table = candidate.rules, step.table
     scope = None
     if candidate.complete and not rules.skip_delete:
         every_version = as_text(engine, candidate.history, [*rules.columns, STAMP])
         others = open_other_tables(step, engine, rules.delete_filter)
         scope = rules.delete_scope(engine.dialect, table.name, table.place, candidate.rows, every_version, others)
-    results: list[str] = []
-
-    def keep(name: str, sql: str) -> str:
-        if results and scope is not None:
-            # This covers all rows, as Spark may test the filter before it tests the kind of change.
-            engine.isolate_failures(results[0], [scope.failed])
-        results.append(engine.spool(sql)[0])
-        return results[-1]
-
+    if scope is None:
+        return differences
     try:
-        changes = plan.changes(candidate.rows, live, scope, keep, complete=candidate.complete)
+        # This covers all rows, as Spark may test the filter before it tests the kind of change.
+        engine.isolate_failures(differences, [scope.failed])
+        changes = plan.changes_among(differences, scope, lambda name, sql: engine.spool(sql)[0], complete=True)
     except (SparkFailure, ConversionFailed) as error:
-        if not results:
-            raise
         # The delivery has landed with this filter, and later ones wait behind it.
-        changes, _ = engine.spool(plan.present(results[0]))
+        changes, _ = engine.spool(plan.present(differences))
         step.warn(f"BronzeDeleteFilterQuery could not be evaluated, so this load deletes nothing. {error}")
         return changes
-    if scope is not None and count(engine, results[0]):
+    if count(engine, differences):
         unreadable = sum(engine.rows(query)[0][0] for query in scope.unreadable)
-        if failed := count(engine, plan.absent(results[0]), scope.failed) + unreadable:
+        if failed := count(engine, plan.absent(differences), scope.failed) + unreadable:
             rows = counted(failed, "old row")
             step.warn(f"BronzeDeleteFilterQuery failed on {rows}, which count as out of its scope.")
     return changes

@@ -1,0 +1,57 @@
+"""Comparing a large delivery with history one range of keys at a time, which is much quicker than spilling to disk."""
+
+from collections.abc import Sequence
+from math import ceil
+
+import pyarrow.parquet as pq
+
+from easyfabric.engines.duckdb_engine import DuckDBEngine
+from easyfabric.engines.engine import Engine
+from easyfabric.lake.read import is_plain_parquet, open_data_file
+from easyfabric.lake.snapshot import DataFile, Snapshot
+from easyfabric.load.bronze.live_rows import LiveRows
+from easyfabric.metadata.confidential import is_hidden
+from easyfabric.plan.key_ranges import EVERY_KEY, RowGroup, slice_starts, slices_at, times_read
+
+SHARE_OF_MEMORY = 0.4
+# A join holds 16 bytes for each value, and the text of longer ones, which Parquet shrinks to about a third.
+_BYTES_PER_VALUE, _COMPRESSION = 16, 3
+# Where keys are in no order, each slice reads every row. Spilling costs about as much as reading them this often.
+_MOST_READS = 4
+
+
+def key_slices(engine: Engine, landing: Snapshot | None, live: LiveRows, key: Sequence[str]) -> list[str]:
+    """Return conditions of which every key meets exactly one."""
+    if landing is None or not isinstance(engine, DuckDBEngine):
+        return [EVERY_KEY]
+    values = sum(file.rows or 0 for file in landing.files) * len(landing.columns)
+    needed = values * _BYTES_PER_VALUE + sum(file.size for file in landing.files) * _COMPRESSION
+    slices = ceil(needed / (engine.memory_limit * SHARE_OF_MEMORY))
+    for name in key if slices > 1 else ():
+        groups = _row_groups([(landing, landing.files), *live.sources], name)
+        starts = slice_starts(groups, slices) if groups and not is_hidden(name) else []
+        if starts and times_read(groups, starts) <= _MOST_READS:
+            return slices_at(name, starts)
+    return [EVERY_KEY]
+
+
+def _row_groups(sources: Sequence[tuple[Snapshot, Sequence[DataFile]]], column: str) -> list[RowGroup]:
+    """Return the column's bounds in each row group, or nothing where some are unknown."""
+    groups = []
+    for table, files in sources:
+        name = table.stored_name(column)
+        if table.columns.get(name or "") != "string" or not is_plain_parquet(table, files):
+            return []
+        for file in files:
+            with open_data_file(table.table, file) as handle:
+                footer = pq.read_metadata(handle)
+            if name not in footer.schema.names:
+                return []
+            position = footer.schema.names.index(name)
+            for group in map(footer.row_group, range(footer.num_row_groups)):
+                found = group.column(position).statistics
+                if found is None or not found.has_min_max:
+                    return []
+                least, greatest = (bound.decode(errors="ignore") for bound in (found.min_raw, found.max_raw))
+                groups.append(RowGroup(least, greatest, group.num_rows))
+    return groups

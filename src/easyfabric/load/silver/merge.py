@@ -1,0 +1,99 @@
+"""Bringing Silver.dbo up to date. Only the data files that hold a changed or deleted key are written again."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from easyfabric.engines.engine import count, later_than, row_count
+from easyfabric.lake import commit, read
+from easyfabric.lake.compaction import has_many_small_files
+from easyfabric.lake.provenance import Commit
+from easyfabric.lake.snapshot import DataFile, Snapshot
+from easyfabric.lake.stage import Staged
+from easyfabric.load.nearby_keys import near_keys_of
+from easyfabric.load.silver.state import SilverState
+from easyfabric.load.step import Step, changes_summary
+from easyfabric.plan.key_ranges import where
+from easyfabric.plan.silver import SilverPlan
+from easyfabric.sqltext import quote
+
+# Smaller files are written again together with the arriving rows, so that they do not pile up.
+SMALL_FILE_BYTES = 2**20
+_FILE_NUMBER = quote("file number")
+
+
+@dataclass(frozen=True)
+class _Replaced:
+    """The keys that leave the table or get a new row, and the files that hold them."""
+
+    keys: str
+    total: int
+    files: Sequence[DataFile]
+
+
+def merge_later_versions(step: Step, plan: SilverPlan, target: Snapshot, history: Snapshot, state: SilverState) -> None:
+    engine, consumed = step.engine, SilverState.of(target).consumed
+    later = f"(select * from {engine.relation(history, consumed)} where {later_than(engine, consumed)})"
+    arriving, arrivals = engine.spool(plan.current(f"({plan.by_bronze_key.live(later)})"))
+    replaced = _find_replaced(step, plan, target, _leaving(step, plan, history, later))
+    updated = 0
+    if replaced.total and arrivals:
+        updated = count(engine, f"({plan.by_typed_key.with_keys_of(replaced.keys, arriving)})")
+    changes = {"inserted": arrivals - updated, "updated": updated, "deleted": replaced.total - updated}
+    live_keys = row_count(engine, target) + arrivals - replaced.total
+    committed = _write(step, plan, target, replaced, arriving, state)
+    facts = {"rebuilt": False, "live_keys": live_keys, "commit": str(committed), **state.quarantine.facts}
+    step.record("Silver", "dbo", "loaded", changes_summary(changes), **facts, **changes)
+
+
+def _leaving(step: Step, plan: SilverPlan, history: Snapshot, later: str) -> str:
+    """Return rows with the typed keys whose row in Silver.dbo, if they have one, is no longer current."""
+    if not SilverState.of(history).has_non_canonical_keys:
+        return later
+    # A typed key stays where another spelling of it, untouched by these loads, is the live one.
+    engine, typed = step.engine, plan.by_typed_key
+    nearby = where(engine.relation(history), near_keys_of(engine, later, step.table.key, history))
+    spellings, _ = engine.spool(typed.with_keys_of(plan.keys_only(nearby), later))
+    untouched = plan.by_bronze_key.live(f"({plan.by_bronze_key.without_keys_of(spellings, later)})")
+    return f"({typed.without_keys_of(plan.keys_only(later), f'({untouched})')})"
+
+
+def _works_by_file(step: Step, target: Snapshot) -> bool:
+    is_plain = read.is_plain_parquet(target) and all(map(commit.can_remove, target.files))
+    return step.table.engine == "duckdb" and is_plain
+
+
+def _find_replaced(step: Step, plan: SilverPlan, target: Snapshot, leaving: str) -> _Replaced:
+    engine, files = step.engine, target.files
+    nearby = near_keys_of(engine, leaving, step.table.key, target)
+    if len(files) < 2 or not _works_by_file(step, target):
+        stored = plan.typed_keys(where(engine.relation(target), nearby))
+        keys, total = engine.spool(plan.by_typed_key.with_keys_of(stored, leaving))
+        return _Replaced(keys, total, files if total else ())
+    numbered = read.numbered_by_file(step.con, target, step.table.key, _FILE_NUMBER)
+    keys, total = engine.spool(plan.by_typed_key.with_keys_of(where(numbered, nearby), leaving))
+    numbers = engine.rows(f"select distinct {_FILE_NUMBER} from {keys} order by 1")
+    return _Replaced(keys, total, [files[number] for (number,) in numbers])
+
+
+def _write(
+    step: Step, plan: SilverPlan, target: Snapshot, replaced: _Replaced, arriving: str, state: SilverState
+) -> Commit:
+    def staged(*parts: str) -> Staged:
+        return step.engine.stage(" union all ".join(parts), target.table, plan.current_types)
+
+    def kept(files: Sequence[DataFile]) -> str:
+        is_all = len(files) == len(target.files)
+        rows = step.engine.relation(target) if is_all else read.relation(step.con, target, files=files)
+        return plan.by_typed_key.without_keys_of(rows, replaced.keys)
+
+    large, small = [], list(replaced.files)
+    if _works_by_file(step, target) and (replaced.total or has_many_small_files(target, SMALL_FILE_BYTES)):
+        # Rows that changed tend to change again, so they are kept apart from the large files.
+        large = [file for file in replaced.files if file.size >= SMALL_FILE_BYTES]
+        small = [file for file in target.files if file.size < SMALL_FILE_BYTES]
+    written = staged(*([kept(small)] if small else []), f"select * from {arriving}")
+    if large:
+        written = staged(kept(large)) + written
+    if target.files and len(large) + len(small) == len(target.files):
+        return commit.replace(target.table, target, written, state.values)
+    return commit.append(target, written, state.values, remove=[file.path for file in (*large, *small)])
