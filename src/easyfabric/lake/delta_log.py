@@ -1,14 +1,16 @@
-"""A table's log, as a build remembers it. Opening a table again costs one listing, and reads only what is new.
+"""A table's log, as a build remembers it. Opening a table again looks only at the log's end, and reads what is new.
 
 delta-rs reads a remote log from a local copy, so that each of its files is downloaded once.
 """
 
+import copy
 import json
+import os
 import shutil
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -49,12 +51,19 @@ class Segment:
 class TableVersion:
     """What delta-rs read from a segment. Without a segment it read the table itself, whose log is unusual."""
 
-    def __init__(self, table: Table, version: int | None, segment: Segment | None, content: Content) -> None:
+    def __init__(
+        self,
+        table: Table,
+        version: int | None,
+        segment: Segment | None = None,
+        content: Content | None = None,
+        transactions: Mapping[str, int] | None = None,
+    ) -> None:
         self.segment = segment
-        self.content = content if table.is_remote else {}
+        self.content = content or {}
         self._lock = threading.Lock()
         if segment is not None and table.is_remote:
-            folder = local_copy(table, content)
+            folder = local_copy(table, self.content)
             weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
             delta = DeltaTable(folder, version)
         else:
@@ -63,7 +72,7 @@ class TableVersion:
         self.version: int = delta.version()
         self.schema, self.metadata = delta.schema(), delta.metadata()
         # None where delta-rs has to be asked for each.
-        self.transactions = None if segment is None else _transactions(content)
+        self.transactions = transactions
 
     @cached_property
     def add_actions(self) -> pa.Table:
@@ -77,6 +86,22 @@ class TableVersion:
             delta, self._delta = self._delta, None
         return delta
 
+    def with_state(self, segment: Segment, content: Content, transactions: Mapping[str, int]) -> "TableVersion":
+        """Return the next version, whose commit changed only state values. A commit on it opens the table anew."""
+        self.add_actions  # noqa: B018
+        later = copy.copy(self)
+        later._delta, later.version = None, segment.version
+        later.segment, later.content, later.transactions = segment, content, transactions
+        return later
+
+
+@dataclass(frozen=True)
+class _LogFileState:
+    """What one file of the log does to the application transactions, and whether that is all that it does."""
+
+    transactions: Mapping[str, int]
+    is_only_state: bool
+
 
 class _Log:
     def __init__(self, table: Table) -> None:
@@ -85,13 +110,16 @@ class _Log:
         self._latest: TableVersion | None = None
         self._listed: dict[str, storage.StoredFile] = {}
         self._downloaded: dict[LogFile, bytes] = {}
+        self._parsed: dict[LogFile, _LogFileState] = {}
 
     def open(self, table: Table, version: int | None) -> TableVersion:
         with self._lock:
-            names = self._list(table, whole=version is not None)
-            if not any(name.endswith((".json", ".parquet")) for name in names):
-                raise NoLog(f"{table.uri} has no {LOG}.")
-            segment = self._segment(table, names, version)
+            segment = self._followed_on_disk(table) if version is None else None
+            if segment is None:
+                names = self._list(table, whole=version is not None)
+                if not any(name.endswith((".json", ".parquet")) for name in names):
+                    raise NoLog(f"{table.uri} has no {LOG}.")
+                segment = self._segment(table, names, version)
             if segment is not None and self._latest is not None and segment == self._latest.segment:
                 return self._latest
             opened = self._read(table, version, segment)
@@ -101,6 +129,7 @@ class _Log:
                 self._latest = opened
                 in_use = segment.files if segment else ()
                 self._downloaded = {file: self._downloaded[file] for file in in_use if file in self._downloaded}
+                self._parsed = {file: self._parsed[file] for file in in_use if file in self._parsed}
             return opened
 
     def is_latest(self, table: Table, opened: TableVersion) -> bool:
@@ -116,13 +145,49 @@ class _Log:
         if segment is not None:
             # A file may have been cleaned away since the listing. delta-rs says best what is wrong with a damaged one.
             with suppress(FileNotFoundError, storage.FileMissing, ValueError, KeyError, pa.ArrowException):
-                return TableVersion(table, segment.version, segment, self._content(table, segment))
-        return TableVersion(table, version, None, {})
+                return self._read_segment(table, segment)
+        return TableVersion(table, version)
+
+    def _read_segment(self, table: Table, segment: Segment) -> TableVersion:
+        content = self._download(segment) if table.is_remote else {}
+        # delta-rs would replay the log for each application transaction.
+        transactions: dict[str, int] = {}
+        for file in segment.files:
+            if file not in self._parsed:
+                data = content[file[0]] if table.is_remote else Path(self._folder, file[0]).read_bytes()
+                self._parsed[file] = _state_in(file[0], data)
+            transactions.update(self._parsed[file].transactions)
+        known = self._latest
+        is_next = known and known.segment and known.segment.files == segment.files[:-1]
+        if known and is_next and self._parsed[segment.files[-1]].is_only_state:
+            return known.with_state(segment, content, transactions)
+        return TableVersion(table, segment.version, segment, content, transactions)
+
+    def _followed_on_disk(self, table: Table) -> Segment | None:
+        """Return the latest segment without listing the log, unless the files that we know are gone or replaced."""
+        known = self._latest.segment if self._latest and not table.is_remote else None
+        if known is None:
+            return None
+        names, version = [name for name, _ in known.files], known.version
+        while True:
+            if self._exists(checkpoint := f"{version:020}.checkpoint.parquet"):
+                names = [checkpoint, f"{version:020}.json"]
+            if not self._exists(f"{version + 1:020}.json"):
+                break
+            version += 1
+            names.append(f"{version:020}.json")
+        with suppress(OSError):
+            if self._identity(table, known.files[-1][0]) == known.files[-1][1]:
+                return self._segment(table, names, None)
+        return None
+
+    def _exists(self, name: str) -> bool:
+        return os.path.exists(f"{self._folder}/{name}")  # noqa: PTH110
 
     def _list(self, table: Table, *, whole: bool) -> list[str]:
         if not table.is_remote:
             with suppress(FileNotFoundError, NotADirectoryError):
-                return [path.name for path in Path(self._folder).iterdir()]
+                return os.listdir(self._folder)  # noqa: PTH208
             return []
         if whole or not self._list_nearby():
             self._listed = {file.name: file for file in storage.remote_files(self._folder)}
@@ -161,9 +226,7 @@ class _Log:
         status = Path(self._folder, name).stat()
         return status.st_size, status.st_mtime_ns, status.st_ino
 
-    def _content(self, table: Table, segment: Segment) -> Content:
-        if not table.is_remote:
-            return {name: Path(self._folder, name).read_bytes() for name, _ in segment.files}
+    def _download(self, segment: Segment) -> Content:
         missing = [file for file in segment.files if file not in self._downloaded]
         fetched = storage.concurrently(storage.StoredFile.read, (self._listed[name] for name, _ in missing))
         self._downloaded.update(zip(missing, fetched, strict=True))
@@ -191,24 +254,30 @@ def add_actions(delta: DeltaTable) -> pa.Table:
     return pa.RecordBatchReader.from_stream(delta.get_add_actions(flatten=False)).read_all()
 
 
-def _transactions(content: Content) -> dict[str, int]:
-    """Return every application transaction in one pass. delta-rs would replay the log for each."""
-    return {found["appId"]: found["version"] for name, data in content.items() for found in _actions(name, data, "txn")}
-
-
-def _actions(name: str, data: bytes, kind: str) -> Iterable[Mapping[str, Any]]:
+def _state_in(name: str, data: bytes) -> _LogFileState:
     if name.endswith(".json"):
-        actions = (json.loads(line) for line in data.splitlines() if f'"{kind}"'.encode() in line)
-        return filter(None, (action.get(kind) for action in actions))
+        found = _actions(data, "txn")
+        is_only_state = bool(found) and len(found) + len(_actions(data, "commitInfo")) == len(data.splitlines())
+        return _LogFileState({each["appId"]: each["version"] for each in found}, is_only_state)
     import pyarrow.parquet as pq
 
-    columns = pq.ParquetFile(pa.BufferReader(data)).read([kind], use_threads=False).columns
-    return filter(None, columns[0].to_pylist()) if columns else ()
+    columns = pq.ParquetFile(pa.BufferReader(data)).read(["txn"], use_threads=False).columns
+    if not columns:
+        return _LogFileState({}, False)
+    parts = dict(zip(columns[0].type.names, columns[0].flatten(), strict=True))
+    pairs = zip(parts["appId"].to_pylist(), parts["version"].to_pylist(), strict=True)
+    return _LogFileState({name: value for name, value in pairs if name is not None}, False)
+
+
+def _actions(commit: bytes, kind: str) -> list[Mapping[str, Any]]:
+    marker = f'"{kind}"'.encode()
+    lines = b",".join(line for line in commit.splitlines() if marker in line)
+    return [action[kind] for action in json.loads(b"[%b]" % lines) if action.get(kind)]
 
 
 def commit_info(table: Table, version: int) -> Mapping[str, Any] | None:
     """Return what a commit says of itself, or None if it has expired."""
     name = f"{version:020}.json"
     with suppress(FileNotFoundError, storage.FileMissing), storage.reader(f"{table.uri}/{LOG}/{name}") as file:
-        return next(iter(_actions(name, file.read(), "commitInfo")), {})
+        return next(iter(_actions(file.read(), "commitInfo")), {})
     return None
