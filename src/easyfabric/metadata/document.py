@@ -7,7 +7,7 @@ import json
 import re
 import stat
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -87,8 +87,10 @@ def _decode(data: bytes) -> str:
         return data.decode("cp1252")
 
 
+# A build reads the metadata before its first node, and twice after its last.
+@lru_cache(maxsize=4096)
 def parse(text: str) -> Node | None:
-    """Return the one document in `text`, or None if there is none."""
+    """Return the one document in `text`, or None if there is none. Callers share it, and must not change it."""
     if control := _CONTROL.search(text):
         raise BadDocument(
             text.count("\n", 0, control.start()) + 1,

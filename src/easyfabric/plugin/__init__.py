@@ -22,8 +22,13 @@ from easyfabric.plugin.session import Session
 
 __all__ = ["Plugin", "hand_over"]
 
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+
 # Skip the garbage collection of dbt's objects at exit, which takes a tenth of a small build.
 atexit.register(gc.freeze)
+# dbt makes thousands of objects for each node. With Python's default, collecting them takes a tenth of a build.
+if 0 < gc.get_threshold()[0] < _OBJECTS_BETWEEN_COLLECTIONS:
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
 
 
 class Plugin(BasePlugin):

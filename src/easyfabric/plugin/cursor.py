@@ -30,14 +30,17 @@ class Cursor:
     def __init__(self, session: Session) -> None:
         self._cursor = session.cursor
         self._session = session
-        self.easyfabric = Bridge(session)
+
+    @property
+    def easyfabric(self) -> Bridge:
+        _model_thread.cursor = self._cursor
+        return Bridge(self._session)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._cursor, name)
 
     def execute(self, sql: str, *parameters: Any) -> Any:
         if statements.is_bridge_call(sql):
-            _model_thread.cursor = self._cursor
             return self._cursor
         return self._session.execute(sql, *parameters)
 

@@ -36,6 +36,10 @@ def _dbt_config() -> Any:
     return get_adapter_by_type("duckdb").config
 
 
+def _bridge_of_this_thread() -> Any:
+    return get_adapter_by_type("duckdb").connections.get_thread_connection().handle.cursor().easyfabric
+
+
 def has_project() -> bool:
     """Return whether dbt has loaded a project. `dbt debug` connects with a profile alone."""
     return hasattr(_dbt_config(), "project_root")
@@ -73,6 +77,8 @@ class Invocation:
         self._flushed = time.monotonic()
         runlog.start_dbt_run(self.id, self.variables)
         atexit.register(self.flush_log)
+        # From here on `easyfabric_bridge()` needs no query, which dbt would log three times.
+        config.easyfabric_bridge = _bridge_of_this_thread
 
     @property
     def objects(self) -> dict[str, TableObject]:

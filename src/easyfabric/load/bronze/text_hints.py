@@ -1,11 +1,15 @@
 """Warn of landed text that probably needs a setting: it loads without an error, but is not what the source meant."""
 
+import re
+
 from easyfabric.load.step import Step
 from easyfabric.sources.model import listed
-from easyfabric.sqltext import quote
+from easyfabric.sqltext import literal, quote
 
 SAMPLE_ROWS = 2000
 _NULL_MARKERS = ("NULL", "\\N", "(null)", "<NULL>", "[NULL]")
+# This matches every value that one of the hints counts, where each value is on a line of its own.
+_SUSPECT = f"""(?m)^(?:{"|".join(map(re.escape, _NULL_MARKERS))})$| $|^(?:  |="|')"""
 
 
 def report_text_that_needs_a_setting(step: Step, rows: str, origin: str) -> None:
@@ -14,7 +18,13 @@ def report_text_that_needs_a_setting(step: Step, rows: str, origin: str) -> None
     columns = [column for column in table.bronze_columns if not column.source_expression]
     if not columns:
         return
-    sample = step.duckdb.rows(f"select {', '.join(quote(c.name) for c in columns)} from {rows} limit {SAMPLE_ROWS}")
+    names_sql = ", ".join(quote(column.name) for column in columns)
+    first_rows = f"select {names_sql} from {rows} limit {SAMPLE_ROWS}"
+    is_suspect = f"regexp_matches(concat_ws(chr(10), {names_sql}), {literal(_SUSPECT)})"
+    # Most deliveries have no such value, and then none has to reach Python.
+    if not step.duckdb.rows(f"select 1 from ({first_rows}) where {is_suspect} limit 1"):
+        return
+    sample = step.duckdb.rows(first_rows)
     marked: dict[str, list[str]] = {}
     padded, wrapped, quoted = [], [], []
     for column, cells in zip(columns, zip(*sample, strict=True), strict=False):
