@@ -8,6 +8,7 @@ from mssql_python.connection_string_parser import _ConnectionStringParser
 
 from easyfabric.metadata.model import Connection
 from easyfabric.sources.connections.database_drivers import SqlServer, driver_for
+from easyfabric.sources.connections.queries import Since, conditions
 from easyfabric.sources.connections.sql_server import odbc_form
 
 HOST = "shop.database.windows.net"
@@ -68,3 +69,18 @@ def test_values_land_exactly(kind, precision, scale, fetched, landed):
         ("c", kind, None, precision, precision, scale)
     )
     assert (to_text(fetched, "."), "convert(" in selected) == (landed, isinstance(fetched, str))
+
+
+@pytest.mark.parametrize(
+    ("kind", "scale", "landed", "condition"),
+    [
+        (datetime, 0, "2025-01-31 10:00:00", "[c]]] >= '2025-01-31T10:00:00'"),
+        (datetime, 3, "2025-01-31 10:00:00.007000", "[c]]] >= '2025-01-31T10:00:00.007'"),
+        (datetime, 7, "2025-01-31 10:00:00.1234567+00:00", "[c]]] >= '2025-01-31T10:00:00.1234567+00:00'"),
+        (bytes, 0, "0x00000000000007D1", "[c]]] >= 0x00000000000007D1"),
+        (str, 0, "99", "[c]]] >= '99' or [c]]] like '___%'"),
+    ],
+)
+def test_a_cursor_is_compared_in_the_column_s_own_type_and_precision(kind, scale, landed, condition):
+    compared = SqlServer(Connection(name="erp", place=None)).compared_column("t", ("c]", kind, None, 0, 0, scale))
+    assert list(conditions(Since(None, landed, or_null=False), lambda field: compared)) == [condition]

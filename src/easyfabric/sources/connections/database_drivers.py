@@ -11,7 +11,7 @@ from typing import Any
 from easyfabric.metadata.model import Connection
 from easyfabric.sources.connections import sql_server
 from easyfabric.sources.connections.credentials import require
-from easyfabric.sources.connections.queries import BYTES, NUMBER
+from easyfabric.sources.connections.queries import BYTES, NUMBER, SourceColumn
 from easyfabric.sources.model import ReadError
 from easyfabric.sources.text_values import text_of
 from easyfabric.sqltext import literal, quote
@@ -21,6 +21,7 @@ ToText = Callable[[Any, str], str | None]
 
 _CONNECT_SECONDS = 30
 _MOST_DECIMALS = 7
+_DATETIME_DECIMALS = 3
 # ODBC gives the size of SQL Server's real in bits or in digits.
 _REAL_PRECISIONS = (24, 7)
 
@@ -50,8 +51,8 @@ class Driver(ABC):
         """Let all later queries see the database as of one moment, and return whether it allows that."""
 
     @abstractmethod
-    def literal_writer(self, relation: str, description: Any) -> Callable[[str], str]:
-        """Return the function that turns a column's landed text into a literal that compares in its own type.
+    def compared_column(self, relation: str, description: Any) -> SourceColumn:
+        """Return the column, with the function that turns its landed text into a literal of its own type.
 
         Literals stand in for parameters, whose markers a SourceFilter could hold too.
         """
@@ -72,7 +73,7 @@ class Sqlite(Driver):
         self.session.execute("begin")
         return True
 
-    def literal_writer(self, relation: str, description: Any) -> Callable[[str], str]:
+    def compared_column(self, relation: str, description: Any) -> SourceColumn:
         """A column can hold values of any type, and numbers sort before texts, so its lowest type is the safe one."""
         (kind,) = self.session.execute(f"select typeof(min({self.quote(description[0])})) from {relation}").fetchone()
 
@@ -81,7 +82,7 @@ class Sqlite(Driver):
                 return text
             return f"x'{text[2:]}'" if kind == "blob" and BYTES.fullmatch(text) else literal(text)
 
-        return write
+        return SourceColumn(self.quote(description[0]), write, is_text=kind == "text")
 
 
 class Postgres(Driver):
@@ -118,8 +119,7 @@ class Postgres(Driver):
 
     def column(self, description: Any) -> tuple[str, ToText]:
         name = self.quote(description.name)
-        query = "select typname::text, typcategory::text from pg_type where oid = %s"
-        kind, category = self.session.execute(query, [description.type_code]).fetchone()
+        kind, category = self._type_of(description)
         if kind in self._NATIVE:
             return name, text_of
         if kind == "money":
@@ -135,9 +135,8 @@ class Postgres(Driver):
     def hold_one_state(self) -> bool:
         return True
 
-    def literal_writer(self, relation: str, description: Any) -> Callable[[str], str]:
-        query = "select typname::text from pg_type where oid = %s"
-        (kind,) = self.session.execute(query, [description.type_code]).fetchone()
+    def compared_column(self, relation: str, description: Any) -> SourceColumn:
+        kind, category = self._type_of(description)
 
         def write(text: str) -> str:
             # A quoted value takes the column's type, but a lag can take a whole number out of its range.
@@ -146,7 +145,13 @@ class Postgres(Driver):
             value = f"\\x{text[2:]}" if kind == "bytea" and BYTES.fullmatch(text) else text
             return str(self._psycopg.sql.Literal(value).as_string(self.session))
 
-        return write
+        return SourceColumn(self.quote(description.name), write, is_text=category == "S")
+
+    def _type_of(self, description: Any) -> tuple[str, str]:
+        """Return the name and the category of a column's type."""
+        query = "select typname::text, typcategory::text from pg_type where oid = %s"
+        kind, category = self.session.execute(query, [description.type_code]).fetchone()
+        return kind, category
 
 
 class SqlServer(Driver):
@@ -187,21 +192,24 @@ class SqlServer(Driver):
         self.session.autocommit = False
         return True
 
-    def literal_writer(self, relation: str, description: Any) -> Callable[[str], str]:
-        return lambda text: sql_server_literal(text, description[1])
+    def compared_column(self, relation: str, description: Any) -> SourceColumn:
+        kind, scale = description[1], description[5]
+        return SourceColumn(self.quote(description[0]), lambda text: sql_server_literal(text, kind, scale), kind is str)
 
 
-def sql_server_literal(text: str, python_type: type) -> str:
+def sql_server_literal(text: str, python_type: type, scale: int = _DATETIME_DECIMALS) -> str:
     """Return a literal that SQL Server converts to the column's type, never the column to the literal's.
 
-    A `datetime` takes three decimals, and compares wrongly with a `datetime2`. Dropping the others only reads more.
+    A `datetime` refuses more than three decimals, and compares wrongly with a `datetime2`. A time lands with six or
+    seven, so those beyond the column's `scale` go.
     """
     if python_type in (bytes, bytearray) and BYTES.fullmatch(text):
         return text
     if python_type is int and NUMBER.fullmatch(text):
         return text
     if python_type is datetime:
-        return literal(re.sub(r"(\.[0-9]{3})[0-9]+", r"\1", text).replace(" ", "T", 1))
+        decimals = max(scale, _DATETIME_DECIMALS)
+        return literal(re.sub(rf"(\.[0-9]{{{decimals}}})[0-9]+", r"\1", text).replace(" ", "T", 1))
     return ("" if text.isascii() else "N") + literal(text)
 
 

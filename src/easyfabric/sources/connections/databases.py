@@ -164,8 +164,7 @@ class DatabaseSource:
         (position,) = binder.positions(names)
         if position is None:
             raise binder.missing_columns(names)
-        described = self._described[position]
-        return SourceColumn(self._driver.quote(described[0]), self._driver.literal_writer(self._relation, described))
+        return self._driver.compared_column(self._relation, self._described[position])
 
     @contextmanager
     def _failing_as(self, failure: str) -> Iterator[None]:

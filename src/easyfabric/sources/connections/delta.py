@@ -97,7 +97,7 @@ class DeltaSource:
                 return f"x'{text[2:]}'"
             return text if _is_whole_number(text, self._snapshot.columns[name]) else literal(text)
 
-        return SourceColumn(quote(name), value)
+        return SourceColumn(quote(name), value, is_text=self._snapshot.columns[name] == "string")
 
 
 def _is_whole_number(text: str, delta_type: str) -> bool:

@@ -48,6 +48,7 @@ class SourceColumn:
     sql: str
     # Turns a value's landed text into a literal of the column's type.
     literal: Callable[[str], str]
+    is_text: bool = False
 
 
 class OpenSource(Protocol):
@@ -68,12 +69,19 @@ def conditions(wanted: Wanted, column_of: Callable[[Field], SourceColumn]) -> It
     if wanted is None:
         yield None
     elif isinstance(wanted, Since):
-        cursor = column_of(wanted.cursor)
-        yield f"{cursor.sql} >= {cursor.literal(wanted.value)}" + f" or {cursor.sql} is null" * wanted.or_null
+        yield _is_since(column_of(wanted.cursor), wanted)
     else:
         columns = [column_of(field) for field in wanted.key]
         for start in range(0, len(wanted.values), _KEYS_IN_A_QUERY):
             yield _has_key(columns, wanted.values[start : start + _KEYS_IN_A_QUERY])
+
+
+def _is_since(cursor: SourceColumn, wanted: Since) -> str:
+    tests = [f"{cursor.sql} >= {cursor.literal(wanted.value)}"]
+    if cursor.is_text and NUMBER.fullmatch(wanted.value):
+        # As text, 100 comes before 99, so values with more digits are read too.
+        tests.append(f"{cursor.sql} like '{'_' * len(wanted.value.partition('.')[0])}_%'")
+    return " or ".join(tests + [f"{cursor.sql} is null"] * wanted.or_null)
 
 
 def _has_key(columns: Sequence[SourceColumn], keys: Sequence[Sequence[str | None]]) -> str:
