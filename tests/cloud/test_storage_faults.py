@@ -103,3 +103,11 @@ def test_a_rollback_restores_the_landing_table(loaded):
     assert result.exit_code == 0, result.output
     assert loaded.rows("Bronze.dbo", "stock", "sku", "qty") == [("P1", "1"), ("P2", "1")]
     assert connect(loaded.root).sql("select count(*) from Bronze.his.t_stock").fetchall() == [(2,)]
+
+
+def test_a_query_whose_file_cannot_be_read_names_it_without_a_traceback(loaded):
+    loaded.relay.fail(r"GET .*part-", 403)
+    for arguments in (("sql", "select sku from Silver.dbo.t_stock"), ("preview", "stock")):
+        result = loaded.command(*arguments)
+        assert (result.exit_code, "Traceback" in result.output) == (4, False), result.output
+        assert ".parquet cannot be reached" in result.output

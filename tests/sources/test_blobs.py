@@ -15,6 +15,7 @@ from uuid import uuid4
 import pytest
 import servers
 from azure.storage.blob import ContainerClient, ContentSettings
+from relay import relay_to
 
 from easyfabric.errors import DeliveryRefused
 from easyfabric.metadata.model import Config
@@ -146,6 +147,29 @@ def test_an_interrupted_download_is_refused_and_leaves_no_part(server, container
     assert sorted(tmp_path.rglob("*")) == before
     assert (tmp_path / "erp/a.csv").read_bytes() == b"old"
     assert fetch() == {"a.csv": b"x" * 500_000}
+
+
+def test_a_busy_server_is_waited_for(server, container, fetch):
+    container.upload_blob("out/a.csv", b"1")
+    with relay_to(server.port) as relay:
+        relayed = replace(server, port=relay.port).connection_string
+        listing = relay.fail("comp=list", 429, times=2, retry_after="1")
+        download = relay.fail(r"GET .*a\.csv", 429, times=1)
+        assert fetch(connection_string=relayed) == {"a.csv": b"1"}
+        assert download.met_at and listing.met_at[1] - listing.met_at[0] >= 1
+        relay.fail("comp=list", 429, retry_after="3600")
+        with pytest.raises(DeliveryRefused, match=r"stays busy.*Try again later"):
+            fetch(connection_string=relayed)
+
+
+def test_a_folder_inside_a_delta_table_is_not_read_as_parquet(container, make_table, tmp_path):
+    for name in ("out/_delta_log/0.json", "out/year=2025/a.parquet"):
+        container.upload_blob(name, b"1")
+    connection = {"container": container.container_name, "connection_string_secret": "erp-storage"}
+    table = make_table("*.parquet", bronze_folder="erp", connection=connection | {"folder": "out/year=2025"})
+    table = replace(table, format=replace(table.format, type="parquet"))
+    with pytest.raises(DeliveryRefused, match="belongs to a Delta table"):
+        fetch_blobs(table, Config(root=tmp_path, lakehouses={}), tmp_path, pytest.fail)
 
 
 def test_mistakes_are_explained_without_the_secret(server, fetch, monkeypatch):

@@ -112,6 +112,8 @@ def sql(query: str | None, layout: str | None, output: Path | None) -> None:
 def _answer(con: "DuckDBPyConnection", catalog: "LakehouseCatalog", query: str, show: ShowRows) -> None:
     import duckdb
 
+    from easyfabric.lake.storage import without_secrets
+
     try:
         catalog.prepare(con, query)
         if query.lower().split()[:1] in (["show"], ["use"]) or "information_schema" in query.lower():
@@ -120,8 +122,10 @@ def _answer(con: "DuckDBPyConnection", catalog: "LakehouseCatalog", query: str, 
             for statement in con.extract_statements(query):
                 if (rows := con.sql(statement)) is not None:
                     show(rows)
-    except duckdb.Error as error:
-        raise EasyFabricError(_explained(str(error), catalog)) from None
+    except BrokenPipeError:
+        raise
+    except (duckdb.Error, OSError) as error:
+        raise EasyFabricError(_explained(without_secrets(error), catalog)) from None
 
 
 def _explained(error: str, catalog: "LakehouseCatalog") -> str:

@@ -11,6 +11,7 @@ import duckdb
 from easyfabric.engines.database import open_database
 from easyfabric.errors import EasyFabricError, LakehouseError
 from easyfabric.lake.lakehouse import Lakehouse
+from easyfabric.lake.storage import without_secrets
 from easyfabric.load.nodes import load_table
 from easyfabric.load.step import Step
 from easyfabric.metadata import load_project
@@ -43,7 +44,7 @@ def working_on(root: Path, name: str, show_warning: Callable[[str], None]) -> It
             with disclosing(disclosure_of(table)), step.working():
                 yield step
         except duckdb.Error as error:
-            raise LakehouseError(f"{table.name}: {error}") from None
+            raise LakehouseError(f"{table.name}: {without_secrets(error)}") from None
 
 
 def bring_silver_in_line(step: Step) -> None:

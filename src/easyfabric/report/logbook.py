@@ -10,6 +10,7 @@ from easyfabric.errors import LakehouseError
 from easyfabric.lake.lakehouse import Lakehouse
 from easyfabric.lake.read import empty_relation, relation
 from easyfabric.lake.session import connect, hide_progress_bar
+from easyfabric.lake.storage import without_secrets
 from easyfabric.report.monitoring import MODELS, render_model
 from easyfabric.runlog import LOG_COLUMNS, log_table
 from easyfabric.runlog.recovery import open_log_table
@@ -71,7 +72,7 @@ def private_database(lakehouse: Lakehouse) -> Iterator[duckdb.DuckDBPyConnection
             yield con
         except duckdb.Error as error:
             raise LakehouseError(
-                f"The monitoring tables beside {log_table(lakehouse).uri} cannot be read: {error}"
+                f"The monitoring tables beside {log_table(lakehouse).uri} cannot be read: {without_secrets(error)}"
             ) from None
 
 

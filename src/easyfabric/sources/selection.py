@@ -2,9 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from easyfabric.errors import DeliveryRefused, NoFilesFound
 from easyfabric.metadata.model import TableObject
@@ -44,9 +44,10 @@ def _refuse_files_of_delta_tables(table: TableObject, chosen: Sequence[str], pre
             )
 
 
-def _delta_log_above(folder: Path, files_root: Path) -> list[str]:
-    is_inside = any((above / "_delta_log").is_dir() for above in folder.parents if above.is_relative_to(files_root))
-    return ["_delta_log/"] if is_inside else []
+def delta_log_above(table: TableObject, folder: str, has_files: Callable[[str], bool]) -> list[str]:
+    """Return a name that tells `select_names` that `folder`, a path from the top of a store, is in a Delta table."""
+    logs = (f"{above}/_delta_log".removeprefix("./") for above in PurePosixPath(folder).parents)
+    return ["_delta_log/"] if table.format.type == "parquet" and any(map(has_files, logs)) else []
 
 
 def find_files(table: TableObject, files_root: Path, warn: Warn) -> list[SourceFile]:
@@ -54,7 +55,9 @@ def find_files(table: TableObject, files_root: Path, warn: Warn) -> list[SourceF
     folder = object_folder(table, files_root)
     try:
         present = list(_walk(folder, "", _parts(table.source_table), files_root, ())) if folder.is_dir() else []
-        names = select_names(table, [*present, *_delta_log_above(folder, files_root)], warn)
+        path = folder.relative_to(files_root).as_posix()
+        above = delta_log_above(table, path, lambda log: (files_root / log).is_dir())
+        names = select_names(table, [*present, *above], warn)
         if not names:
             raise nothing_found(table, str(folder), present if folder.is_dir() else None)
         for name in names:

@@ -39,8 +39,12 @@ def patiently(request: Callable[[], T]) -> T:
 
 def delta_rs_options() -> dict[str, str]:
     """Return the same patience for the requests that delta-rs makes itself, which cannot follow Retry-After."""
+    # Each pause is drawn between the first one and `base` times the last. With delta-rs's own base of 2 they hardly
+    # grow. No pause is under a second, so it is the time that runs out, and never the number of tries.
     return {
-        "max_retries": str(10 * RETRIES),
+        "max_retries": str(PATIENCE_SECONDS),
+        "backoff_config.init_backoff": "1s",
+        "backoff_config.base": "4",
         "retry_timeout": f"{PATIENCE_SECONDS}s",
         "backoff_config.max_backoff": f"{LONGEST_PAUSE_SECONDS}s",
     }

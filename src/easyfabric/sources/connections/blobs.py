@@ -4,16 +4,18 @@ import hashlib
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from easyfabric.errors import DeliveryRefused
 from easyfabric.lake import storage
+from easyfabric.lake.stores.patience import is_busy, patiently
+from easyfabric.lake.stores.protocol import RequestFailed
 from easyfabric.metadata.model import Config, TableObject
 from easyfabric.metadata.variables import expand_variables
 from easyfabric.sources.connections.blob_copies import BlobCopies, BlobCopy
@@ -22,7 +24,9 @@ from easyfabric.sources.connections.files import FileConnector, local_files, nam
 from easyfabric.sources.connections.known_files import ListedFile, fetch_unknown, keeps_a_record
 from easyfabric.sources.connections.protocol import FileRequest
 from easyfabric.sources.model import SourceFile, Warn, listed, shown
-from easyfabric.sources.selection import find_files, inside, nothing_found, object_folder, select_names
+from easyfabric.sources.selection import delta_log_above, find_files, inside, nothing_found, object_folder, select_names
+
+T = TypeVar("T")
 
 # Objects that share a blob must not replace its copy while one of them reads it.
 _LOCKS = [threading.Lock() for _ in range(64)]
@@ -57,7 +61,7 @@ class BlobConnector(FileConnector):
 def _blobs_to_load(request: FileRequest) -> dict[str, Any]:
     with _mirror(request.table, request.config, request.scratch) as mirror:
         blobs = mirror.list_blobs()
-    names = names_to_load(request.table, select_names(request.table, blobs, request.warn))
+        names = names_to_load(request.table, mirror.select(blobs, request.warn))
     if not names:
         raise nothing_found(request.table, mirror.origin, list(blobs))
     return {name: blobs[name] for name in names}
@@ -106,6 +110,10 @@ def _mirror(table: TableObject, config: Config, files_root: Path) -> Iterator["_
     try:
         with container:
             yield mirror
+    except RequestFailed as failure:
+        raise DeliveryRefused(
+            f"The blobs of {table.name} cannot be copied from {mirror.origin}: {failure}. Try again later."
+        ) from None
     except errors.AzureError as error:
         raise DeliveryRefused(
             f"The blobs of {table.name} cannot be copied from {mirror.origin}: {without_secrets(error, secret)}. "
@@ -129,18 +137,31 @@ class _Mirror:
         self.copies = BlobCopies(self.folder)
 
     def list_blobs(self) -> dict[str, Any]:
+        found = _while_busy(lambda: list(self.container.list_blobs(self.prefix or None, include=["metadata"])))
         return {
             blob.name.removeprefix(self.prefix): blob
-            for blob in self.container.list_blobs(name_starts_with=self.prefix or None, include=["metadata"])
+            for blob in found
             if not blob.name.endswith("/") and (blob.metadata or {}).get("hdi_isfolder") != "true"
         }
+
+    def select(self, blobs: Iterable[str], warn: Warn) -> list[str]:
+        return select_names(self.table, [*blobs, *delta_log_above(self.table, self.prefix, self._has_blobs)], warn)
+
+    def _has_blobs(self, folder: str) -> bool:
+        from azure.core.exceptions import HttpResponseError
+
+        try:
+            return _while_busy(lambda: any(self.container.list_blob_names(name_starts_with=f"{folder}/")))
+        except HttpResponseError:
+            # The credentials may reach no further than the connection's own Folder.
+            return False
 
     def update(self, warn: Warn) -> None:
         # Read the records first, or a new blob that another object copies during the listing would seem deleted.
         known = list(self.copies)
         blobs = self.list_blobs()
         # The caller's own search for files gives the warnings about their order.
-        names = select_names(self.table, blobs, lambda _: None)
+        names = self.select(blobs, lambda _: None)
         self.copies.remove_drafts(older_than=time.time() - _ABANDONED_AFTER_SECONDS)
         for copy in known:
             if copy.name not in blobs and self._is_ours(copy):
@@ -189,7 +210,7 @@ class _Mirror:
             return
         draft = self.copies.draft()
         try:
-            self._download(blob, draft)
+            _while_busy(lambda: self._download(blob, draft))
             digests = [SourceFile.at(draft).digest()]
             if path.exists():
                 digests.append(SourceFile.at(path).digest())
@@ -230,6 +251,24 @@ class _Mirror:
             f"{listed(names)} in {self.folder} was not copied from {self.origin}, and is in the way of the blobs of "
             f"{self.table.name}. Move it away, or give the connection a BronzeFolder of its own."
         )
+
+
+def _while_busy(request: Callable[[], T]) -> T:
+    """Repeat a request while the storage says that it is busy. The SDK gives up within seconds, and at once on 429."""
+    from azure.core.exceptions import HttpResponseError
+
+    def attempt() -> T:
+        try:
+            return request()
+        except HttpResponseError as error:
+            answer: Any = error.response
+            retry_after = answer.headers.get("Retry-After") if answer is not None else None
+            failure = RequestFailed(f"{error.status_code} {error.reason}", error.status_code, retry_after)
+            if is_busy(failure):
+                raise failure from None
+            raise
+
+    return patiently(attempt)
 
 
 def _lock(path: Path) -> threading.Lock:

@@ -22,7 +22,10 @@ from easyfabric.sqltext import literal, quote
 
 T = TypeVar("T")
 
-_REMEDY = "Nothing was loaded. Have its writer repair the table, or copy it to one without the feature named."
+_REMEDY = (
+    "Nothing was loaded. If the storage refused, check your access. Otherwise have the table's writer repair it, or "
+    "copy it to one without the feature named."
+)
 
 
 class DeltaConnector:

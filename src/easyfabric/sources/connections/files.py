@@ -15,7 +15,7 @@ from easyfabric.sources.connections.known_files import ListedFile, fetch_unknown
 from easyfabric.sources.connections.protocol import FileRequest, RowRequest
 from easyfabric.sources.formats import read_file
 from easyfabric.sources.model import SourceFile
-from easyfabric.sources.selection import find_files, inside, nothing_found, object_folder, select_names
+from easyfabric.sources.selection import delta_log_above, find_files, inside, nothing_found, object_folder, select_names
 from easyfabric.sources.snapshot_date import snapshot_stamp
 
 T = TypeVar("T")
@@ -95,9 +95,11 @@ def names_to_load(table: TableObject, names: list[str]) -> list[str]:
 def _remote_files(request: FileRequest) -> list[storage.StoredFile]:
     """Return the files to load from object storage, in load order."""
     table, root = request.table, request.scratch
-    uri = f"{request.bronze_files}/{object_folder(table, root).relative_to(root).as_posix()}".removesuffix("/.")
+    folder = object_folder(table, root).relative_to(root).as_posix()
+    uri = f"{request.bronze_files}/{folder}".removesuffix("/.")
     present = {file.name: file for file in storage.remote_files(uri)}
-    names = names_to_load(table, select_names(table, present, request.warn))
+    above = delta_log_above(table, folder, lambda log: bool(storage.file_names(f"{request.bronze_files}/{log}")))
+    names = names_to_load(table, select_names(table, [*present, *above], request.warn))
     if not names:
         raise nothing_found(table, uri, list(present))
     return [present[name] for name in names]
