@@ -2,6 +2,9 @@
 
 import random
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import duckdb
 import pytest
@@ -165,6 +168,40 @@ def test_a_build_that_dies_with_its_files_in_place_gives_out_nothing(item, monke
         item.build(skus("A", "Z"))
     item.build(skus("A", "B"))
     assert item.rows() == [(-1, None), (1, "A"), (2, "B")]
+
+
+BUILDER = """
+import itertools, pathlib, sys
+from dimensions import GoldModel
+item = GoldModel(pathlib.Path(sys.argv[1]), business_key="sku")
+print(flush=True)
+input()
+for sku in (f"{sys.argv[2]}{number}" for number in itertools.count()):
+    item.build(f"select '{sku}' as sku")
+    print(f"{sku} {dict(item.rows('sku, SK_item'))[sku]}", flush=True)
+"""
+
+
+def test_two_processes_that_race_until_they_are_killed_keep_every_number(item, tmp_path):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "cwd": Path(__file__).parents[1]}
+    builders = [subprocess.Popen([sys.executable, "-c", BUILDER, tmp_path, name], **pipes) for name in "AB"]
+    try:
+        for builder in builders:
+            builder.stdout.readline()
+        for builder in builders:
+            print(file=builder.stdin, flush=True)
+        seen = []
+        for builder in builders:
+            seen += [builder.stdout.readline().split() for _ in range(3)]
+            builder.kill()
+    finally:
+        for builder in builders:
+            builder.kill()
+            builder.communicate()
+    item.build(skus("last"))
+    stored = item.rows("sku, SK_item")[1:]
+    assert {(sku, int(number)) for sku, number in seen} <= set(stored)
+    assert [number for _, number in stored] == list(range(1, len(dict(stored)) + 1))
 
 
 def test_a_fact_finds_the_version_of_its_time(timed):

@@ -11,7 +11,8 @@ from easyfabric.plugin.calls.dimensions import key_of
 ITEM = "{{ config(materialized='dimension', business_key='sku') }} select sku from {{ ref('silver_dbo_t_stock') }}"
 MODELS = {
     "item.sql": ITEM,
-    "Timed.sql": "{{ config(materialized='dimension', business_key='sku', valid_from='valid_from', alias='periods') }}"
+    "Timed.sql": "{{ config(materialized='dimension', business_key='sku', valid_from='valid_from', alias='periods', "
+    "event_time='valid_from') }}"
     "select sku, qty, valid_from from {{ versions(ref('silver_his_t_stock')) }}",
     "calendar.sql": "{{ date_dimension('2025-01-01', '2025-01-31') }}",
     "from_python.py": "def model(dbt, session):\n"
@@ -24,6 +25,7 @@ MODELS = {
     "from {{ ref('silver_dbo_t_stock') }}",
     "mistaken.sql": "select {{ key_of(ref('fact'), '1') }} as a",
     "orphans.sql": "select 99 as SK_item from {{ ref('silver_dbo_t_stock') }}",
+    "photos.sql": "select 'a'::blob as photo",
     "disabled.sql": "{{ config(enabled=false) }} select 1 as SK_item",
     "item.yml": {
         "models": [
@@ -63,6 +65,10 @@ UNIT_TEST = {
     ],
     "expect": {"rows": [{"SK_item": 70, "SK_first": 80, "SK_Timed": 81, "SK_calendar": 90}]},
 }
+# A first version starts in 1900, outside any sample.
+SAMPLED = """
+    from (values ('A', 3, 3), ('N', 4, 5), ('Z', 2, 2)) except select sku, SK_item, SK_first from {{ ref('fact') }}
+"""
 
 
 def failures(run):
@@ -83,6 +89,12 @@ def star(tmp_path_factory):
     project.load("stock", "sku,qty\nA,1\nZ,3\n")
     project.write("models/gold/unit.yml", {"unit_tests": [UNIT_TEST]})
     project.run = project.easyfabric("build", "--select", "tag:gold", "--full-refresh")
+    project.load("stock", "sku,qty\nA,1\nN,1\nZ,3\n")
+    project.write("tests/data/sampled.sql", SAMPLED)
+    before = [project.versions(name, ["Gold.dbo"]) for name in ("item", "periods", "fact")]
+    selection = ("--select", "item", "Timed", "fact", "sampled", "--indirect-selection", "empty")
+    project.sampled = project.easyfabric("build", *selection, "--sample", "1 day")
+    project.sample_wrote = before != [project.versions(name, ["Gold.dbo"]) for name in ("item", "periods", "fact")]
     return project
 
 
@@ -98,6 +110,15 @@ def test_numbers_outlive_a_full_refresh(star):
         ("Z", 2, 2, 4, -1),
     ]
     assert star.rows("Gold.dbo", "from_python", "SK_from_python", "sku") == [(-1, None), (1, "M"), (2, "Z"), (3, "A")]
+
+
+def test_a_sample_finds_stored_members_of_any_time_and_stores_no_new_one(star):
+    assert (failures(star.sampled), star.sampled.status("sampled")) == ([], "pass"), star.sampled.output
+    assert not star.sample_wrote
+
+
+def test_a_column_that_direct_lake_cannot_take_is_warned_of(star):
+    assert "Gold.dbo.photos: Power BI's Direct Lake cannot take this model, as column photo is" in star.run.output
 
 
 def test_key_of_works_in_a_unit_test(star):

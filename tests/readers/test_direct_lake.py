@@ -8,6 +8,7 @@ from easyfabric.lake.lakehouse import Lakehouse
 from easyfabric.lake.snapshot import open_table
 from easyfabric.load.models.build import ModelBuild
 from easyfabric.load.models.direct_lake import unsupported_columns
+from easyfabric.load.models.materializations import MATERIALIZATIONS
 from easyfabric.load.models.table import store_table
 from easyfabric.metadata import load_config
 
@@ -29,15 +30,29 @@ def build(project, layer, query):
 
 
 def largest_row_group(table):
-    """Return its number of rows, and whether its first column has a dictionary."""
+    """Return its number of rows, and whether its column `code` has a dictionary."""
     footers = [pq.read_metadata(path) for path in DeltaTable(table.uri).file_uris()]
     groups = [footer.row_group(number) for footer in footers for number in range(footer.num_row_groups)]
-    return max((group.num_rows, group.column(0).has_dictionary_page) for group in groups)
+    code = footers[0].schema.names.index("code")
+    return max((group.num_rows, group.column(code).has_dictionary_page) for group in groups)
 
 
 def test_gold_has_large_row_groups_with_dictionaries(project):
     assert build(project, "Gold", ROWS) == []
     rows, has_dictionary = largest_row_group(location(project, "Gold"))
+    assert (rows >= 1_000_000, has_dictionary) == (True, True)
+
+
+@pytest.mark.parametrize("kind", ["incremental", "snapshot", "dimension"])
+def test_so_has_every_materialization_when_it_builds_on_stored_rows(project, kind):
+    config = {"materialized": kind, "contract": {"enforced": False}, "unique_key": "id", "business_key": "id"}
+    node, table = {"name": "facts", "config": config, "resource_type": "model"}, location(project, "Gold")
+    with session.connect(project.root) as con:
+        for rows in (1, 1_100_000):
+            query = f"select (id % 20000)::int as code, id from range({rows}) as numbers (id)"
+            folder, base = project.root / "staged", open_table(table)
+            MATERIALIZATIONS[kind](ModelBuild(con, "Gold", table, node, query, str, folder, print, base))
+    rows, has_dictionary = largest_row_group(table)
     assert (rows >= 1_000_000, has_dictionary) == (True, True)
 
 

@@ -36,7 +36,9 @@ def key_of(session: Session, dimension: Any, key: Any, at: Any) -> str:
         )
     settings = DimensionSettings.of(node.name, node.config.to_dict())
     key_sql = [str(part) for part in key] if isinstance(key, list | tuple) else str(key)
-    return member_number(str(dimension), settings, key_sql, None if at is None else str(at))
+    # A microbatch and --sample narrow a ref() by its event_time, but a fact's member may be from any time.
+    rows = dimension.render() if dimension.event_time_filter else str(dimension)
+    return member_number(rows, settings, key_sql, None if at is None else str(at))
 
 
 def node_of(relation: Any) -> Any:
