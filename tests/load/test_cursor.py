@@ -121,6 +121,28 @@ def test_a_rollback_moves_the_cursor_and_takes_back_a_full_read(project, lite):
     assert load(project) == "ABC"
 
 
+@pytest.mark.parametrize(
+    ("kind", "pattern", "versions", "read"),
+    [
+        ("int", None, ("10", "99", "100"), "BC"),
+        ("varchar(9)", None, ("0010", "0099", "0100"), "BC"),
+        ("date", "yyyy/MM/dd", ("2025/01/30", "2025/01/31", "2025/02/01"), "BC"),
+        ("date", "dd-MM-yyyy", ("2025-01-30", "2025-01-31", "2025-02-01"), "BC"),
+        ("date", "dd-MM-yyyy", ("30-01-2025", "31-01-2025", "01-02-2025"), "ABC"),
+        ("date", "yyyy/M/d", ("2025/9/1", "2025/9/30", "2025/10/1"), "ABC"),
+    ],
+)
+def test_a_cursor_that_the_source_holds_as_text_misses_no_row(project, lite, kind, pattern, versions, read):
+    project.write("metadata/config.yaml", {"DateFormat": pattern} if pattern else "")
+    define(project, LITE, kind)
+    lite("drop table stock; create table stock (sku, qty, version text)")
+    lite(f"insert into stock values ('A', 1, '{versions[0]}'), ('B', 1, '{versions[1]}')")
+    load(project, only=TABLES[:2])
+    lite(f"insert into stock values ('C', 1, '{versions[2]}')")
+    assert load(project, only=TABLES[:1]) == read
+    assert ["does not sort by time" in warning for warning in project.warnings] == [True] * (read == "ABC")
+
+
 @pytest.fixture(scope="module")
 def server():
     with servers.postgres() as running:
@@ -177,6 +199,14 @@ def test_a_source_that_was_restored(project, server, sql, detects_deletes):
     sql("insert into stock values ('Y', 1, '2025-01-06')")
     load(project)
     assert (silver(project)["B"], load(project, only=TABLES[:1])) == (3, "Y")
+
+
+def test_numbers_in_a_text_column(project, server, sql):
+    sql("alter table stock alter version type varchar(9) using '99'")
+    define(project, server.url)
+    load(project, only=TABLES[:2])
+    sql("insert into stock values ('D', 1, '100'), ('E', 1, '98')")
+    assert load(project, only=TABLES[:1]) == "ABCD"
 
 
 def during_the_key_scan(monkeypatch, action):

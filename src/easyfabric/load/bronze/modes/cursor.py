@@ -8,7 +8,7 @@ from easyfabric.errors import DeliveryRefused
 from easyfabric.fingerprint import fingerprint
 from easyfabric.lake.snapshot import Snapshot
 from easyfabric.lake.stage import Staged, stage
-from easyfabric.load.bronze.cursors import as_in_source, cursor_column, cursor_value, greatest_cursor
+from easyfabric.load.bronze.cursors import as_in_source, cursor_column, cursor_value, greatest_cursor, sorts_as_time
 from easyfabric.load.bronze.guards import Candidate
 from easyfabric.load.bronze.live_rows import LiveRows
 from easyfabric.load.bronze.modes.snapshot import SnapshotMode
@@ -87,6 +87,12 @@ class _Reading:
         """Return None where everything has to be read."""
         table, field = self._step.table, _field(request, self._column)
         if self._cursor is None:
+            return None
+        if not sorts_as_time(self._column, self._cursor):
+            self._step.warn(
+                f"The source holds {self._column.name} in a DateFormat that does not sort by time, so every load reads "
+                "everything. Read a view that gives it as a date or a timestamp."
+            )
             return None
         if not table.detect_deletes and not source.has_rows(Since(field, self._cursor, or_null=False)):
             return None
