@@ -1,15 +1,17 @@
 """Whole builds, timed beside their peers in one run. Run it while nothing else does.
 
-    python benchmarks/build.py [peers] [partial] [history] [large] [many] [small] [recent] [backfill] [wide]
+    python benchmarks/build.py [peers] [cores] [partial] [history] [large] [many] [small] [recent] [backfill] [wide]
 
 `small` compares with the checkout that --release names.
 dlt takes part if it is installed, here or in the Python that DLT_PYTHON names.
+duckrun takes part if DUCKRUN_PYTHON names a Python that has `duckrun[dbt]`.
 """
 
 import argparse
 import compileall
 import functools
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -21,12 +23,12 @@ from statistics import median
 import duckdb
 from deltalake import DeltaTable
 from growth import backfill, recent, small, wide
-from peers import DbtSnapshot, Dlt, Script
+from peers import DbtSnapshot, Dlt, Duckrun, Script
 from workload import COLUMNS, Ours, Timing, rows_sql, two_days, write_csv
 
 import easyfabric
 
-ROUNDS = 5
+ROUNDS = 3
 LATER_TABLES = (("Bronze", "his"), ("Silver", "his"), ("Silver", "dbo"))
 
 
@@ -46,10 +48,11 @@ def peers(folder: Path, rows: int) -> None:
     days = two_days(folder, rows)
     print(f"{rows:,} rows, {days[0].stat().st_size / 1e6:.0f} MB")
     has_dlt = not subprocess.run([Dlt.python, "-c", "import dlt"], capture_output=True).returncode
+    optional = [*([Dlt] if has_dlt else []), *([Duckrun] if "DUCKRUN_PYTHON" in os.environ else [])]
     timings: dict[tuple[str, str], list[Timing]] = defaultdict(list)
     # The tools take turns, so that a slow spell of the machine does not fall on one of them.
     for _ in range(ROUNDS):
-        tools = [kind(folder / kind.__name__) for kind in (Ours, DbtSnapshot, Script, *([Dlt] if has_dlt else []))]
+        tools = [kind(folder / kind.__name__) for kind in (Ours, DbtSnapshot, Script, *optional)]
         for day in days:
             for tool in tools:
                 timings[day.stem, tool.name].append(tool.load(day))
@@ -69,6 +72,21 @@ def peers(folder: Path, rows: int) -> None:
 
 def commits(ours: Ours) -> int:
     return sum(DeltaTable(ours.table(*table)).version() for table in LATER_TABLES)
+
+
+def cores(folder: Path, rows: int) -> None:
+    days, available, seconds = two_days(folder, rows), sorted(os.sched_getaffinity(0)), defaultdict(list)
+    for number in range(ROUNDS):
+        for count in (1, 2):
+            ours = Ours(folder / f"ours{number}_{count}", threads=count)
+            os.sched_setaffinity(0, available[:count])
+            for day in days:
+                seconds[day.stem, count].append(ours.load(day).seconds)
+            os.sched_setaffinity(0, available)
+            shutil.rmtree(ours.folder)
+    for day in days:
+        one, two = (median(seconds[day.stem, count]) for count in (1, 2))
+        print(f"{day.stem}: {one:.1f} s with one core and {two:.1f} s with two, {one / two:.2f} times as fast")
 
 
 def partial(folder: Path, rows: int) -> None:
@@ -127,7 +145,9 @@ def many(folder: Path, rows: int) -> None:
 
 
 if __name__ == "__main__":
-    cases = {case.__name__: case for case in (peers, partial, history, large, many, small, recent, backfill, wide)}
+    cases = {
+        case.__name__: case for case in (peers, cores, partial, history, large, many, small, recent, backfill, wide)
+    }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cases", nargs="*", metavar="CASE")
     parser.add_argument("--rows", type=int, default=5_000_000)

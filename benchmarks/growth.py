@@ -61,10 +61,12 @@ def recent(folder: Path, rows: int) -> None:
     for revision in range(1, ROUNDS + 1):
         seconds = []
         for size, ours in projects.items():
-            newest = rows_sql(f"select range as i from range({size - changed}, {size})", str(revision))
+            # Each round has other keys, as those that changed before would be found in a small file.
+            last = size - (revision - 1) * changed
+            newest = rows_sql(f"select range as i from range({last - changed}, {last})", str(revision))
             timing = ours.load(write_csv(folder / f"changed{size}_{revision}.csv", newest))
             seconds.append(timing.seconds)
-            print(f"The newest {changed:,} keys changed in {size:,} rows: {timing}")
+            print(f"{changed:,} recent keys changed in {size:,} rows: {timing}")
         ratios.append(seconds[1] / seconds[0])
     print(f"In 20 times the rows they take {median(ratios):.2f} times as long.")
 

@@ -83,7 +83,7 @@ def cursor(folder: Path, rows: int) -> None:
             source.execute(
                 "update customers set amount = amount + 1, "
                 f"seen = timestamp '2025-06-0{number + 1}' + id * interval '1 ms' "
-                f"where id % {max(rows // CHANGED_ROWS, 1)} = 0"
+                f"where id % {max(rows // CHANGED_ROWS, 1)} = {number}"
             )
             for name, load in loads.items():
                 timings[name].append(load())
@@ -110,8 +110,8 @@ def events(folder: Path, count: int) -> Path:
     return write_csv(folder / f"events{count}.csv", f"select * replace ({changed}) from ({rows})")
 
 
-def load_feed(folder: Path, file: Path, memory_limit: str | None = None) -> Timing:
-    ours = Ours(folder, memory_limit=memory_limit)
+def load_feed(folder: Path, file: Path, **settings: object) -> Timing:
+    ours = Ours(folder, **settings)
     ours.define(LoadMode="changes", SequenceBy="quantity", DeleteWhen="active = 'false'")
     return ours.load(file)
 
@@ -132,7 +132,7 @@ def feed(folder: Path, rows: int) -> None:
 
 def memory(folder: Path, rows: int) -> None:
     for count in (rows // 2, rows * 2):
-        timing = load_feed(folder / str(count), events(folder, count), "1GB")
+        timing = load_feed(folder / str(count), events(folder, count), memory_limit="1GB")
         print(f"{count:,} events with a memory_limit of 1 GB: {timing}")
 
 

@@ -18,10 +18,11 @@ SOURCE = "read_csv('data.csv', all_varchar = true)"
 
 class DbtSnapshot:
     name = "dbt-duckdb with a snapshot"
+    dbt = PROGRAMS / "dbt"
 
     def __init__(self, folder: Path, models: dict[str, str] | None = None) -> None:
         self.folder = folder
-        output = {"type": "duckdb", "path": "peer.duckdb", "threads": 4}
+        output = self.storage() | {"threads": 4}
         project = {"name": "peer", "profile": "peer", "flags": {"send_anonymous_usage_stats": False}}
         files = {
             "dbt_project.yml": project | {"models": {"+materialized": "table"}},
@@ -30,7 +31,10 @@ class DbtSnapshot:
         for name, content in (files | (models or self.pipeline())).items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_text(content if isinstance(content, str) else yaml.safe_dump(content))
-        timed([PROGRAMS / "dbt", "parse"], folder)
+        timed([self.dbt, "parse"], folder)
+
+    def storage(self) -> dict:
+        return {"type": "duckdb", "path": "peer.duckdb"}
 
     @staticmethod
     def pipeline() -> dict:
@@ -51,11 +55,24 @@ class DbtSnapshot:
 
     def load(self, file: Path) -> Timing:
         deliver(file, self.folder / "data.csv")
-        return timed([PROGRAMS / "dbt", "build"], self.folder)
+        return timed([self.dbt, "build"], self.folder)
 
     def current(self, con: duckdb.DuckDBPyConnection) -> str:
         con.execute(f"attach '{self.folder / 'peer.duckdb'}' as peer (read_only)")
         return "peer.typed_current"
+
+
+class Duckrun(DbtSnapshot):
+    name = "duckrun: the same models as Delta tables"
+    dbt = Path(os.environ.get("DUCKRUN_PYTHON", "")).parent / "dbt"
+
+    def storage(self) -> dict:
+        return {"type": "duckrun", "root_path": str(self.folder / "tables")}
+
+    def current(self, con: duckdb.DuckDBPyConnection) -> str:
+        from deltalake import DeltaTable
+
+        return f"read_parquet({DeltaTable(self.folder / 'tables/main/typed_current').file_uris()})"
 
 
 class Script:

@@ -1,5 +1,6 @@
 """The benchmark's data, our project for it, and the timing of a whole process."""
 
+import json
 import os
 import subprocess
 import sys
@@ -93,16 +94,17 @@ def deliver(source: Path, target: Path) -> None:
 class Ours:
     name = "dbt-easyfabric"
 
-    def __init__(self, folder: Path, objects: int = 1, memory_limit: str | None = None) -> None:
+    def __init__(self, folder: Path, objects: int = 1, **settings: object) -> None:
+        """`settings` are DuckDB's."""
         self.folder = folder
         self.objects = [f"customers{number or ''}" for number in range(objects)]
         subprocess.run([PROGRAMS / "easyfabric", "init", folder, "--empty"], check=True, capture_output=True)
         connection = {"ConnectionName": "erp", "ConnectionPrefix": "erp", "ConnectionType": "fabricfiles"}
         connection |= {"BronzeFolder": "erp", "FileType": "csv", "DateFormat": "dd-MM-yyyy"}
         (folder / "metadata/Connections/erp.yaml").write_text(yaml.safe_dump(connection))
-        if memory_limit:
+        if settings:
             with (folder / "profiles/profiles.yml").open("a") as profile:
-                profile.write(f"      settings:\n        memory_limit: {memory_limit}\n")
+                profile.write(f"      settings: {json.dumps(settings)}\n")
         self.define()
 
     def define(self, **settings: object) -> None:

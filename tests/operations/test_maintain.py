@@ -42,3 +42,11 @@ def test_maintain_changes_no_row_and_the_next_load_takes_it_for_no_change(projec
 
 def test_an_unsafe_retention_is_refused(project):
     assert project.command("maintain", "--retention-hours", "0").exit_code == 2
+
+
+def test_rows_of_one_load_are_left_in_the_order_of_their_key(project):
+    project.define("stock")
+    project.load("stock", "sku,qty\nc,1\na,2\nd,3\nb,4\n")
+    assert project.command("maintain", "stock").exit_code == 0
+    for table in ("Bronze.his", "Silver.dbo"):
+        assert [row["sku"] for row in project.records(table, "stock")] == ["a", "b", "c", "d"]

@@ -22,12 +22,13 @@ _SMALL_FILE_BYTES = 2**20
 _Z_VALUE_BITS = 48
 
 
-def rewrite(base: Snapshot, files: Sequence[DataFile], order: Sequence[str] = ()) -> None:
-    """Replace these files by new ones, z-ordered by the columns in `order`."""
+def rewrite(base: Snapshot, files: Sequence[DataFile], order: Sequence[str] = (), then_by: Sequence[str] = ()) -> None:
+    """Replace these files by new ones, z-ordered by the columns in `order`, with ties in the order of `then_by`."""
     project = base.table.memory.project
     with staging_folder(project) as folder, session.connect(project) as con:
         try:
             rows = _in_order(relation(con, base, files=files), list(base.columns), order)
+            rows += "".join(f", {quote(name)}" for name in then_by if order)
             staged = stage(con, rows, folder, direct_lake=base.table.is_for_direct_lake, in_order=bool(order))
         except duckdb.Error as error:
             cause = without_secrets(error)

@@ -50,8 +50,18 @@ def drop_replaced_files(table: Table) -> None:
         cleanup.vacuum(snapshot, None, at_once=True)
 
 
-def maintain(snapshot: Snapshot, order_by: Sequence[str], retention_hours: int | None, *, dry_run: bool) -> Upkeep:
-    """Compact or z-order, vacuum, and checkpoint. Without `retention_hours`, the table's own retention applies."""
+def maintain(
+    snapshot: Snapshot,
+    order_by: Sequence[str],
+    retention_hours: int | None,
+    *,
+    dry_run: bool,
+    then_by: Sequence[str] = (),
+) -> Upkeep:
+    """Compact or z-order, vacuum, and checkpoint. Without `retention_hours`, the table's own retention applies.
+
+    Rows that the order leaves tied are sorted by `then_by`. For a key, that lets later loads skip row groups.
+    """
     require_all_files(snapshot, "It was left as it is. Build to have it rebuilt, or restore the files from a backup.")
     table, files = snapshot.table, len(snapshot.files)
     present = [stored for name in order_by if (stored := snapshot.stored_name(name))]
@@ -70,7 +80,7 @@ def maintain(snapshot: Snapshot, order_by: Sequence[str], retention_hours: int |
             snapshot = _reopened(table)
             chosen = _files_to_mend(snapshot)
         if chosen:
-            compaction.rewrite(snapshot, chosen, order)
+            compaction.rewrite(snapshot, chosen, order, list(filter(None, map(snapshot.stored_name, then_by))))
             snapshot = _reopened(table)
     unused = cleanup.vacuum(snapshot, retention_hours)
     # Once recorded as ours, delta-rs's commits stay explained after the log that lists them has expired.

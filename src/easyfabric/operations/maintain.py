@@ -19,12 +19,12 @@ def maintain(
 ) -> Iterator[Upkeep | LakehouseError]:
     """Yield each table's result or error, so that one table's failure does not stop the others."""
     lakehouse = Lakehouse(project.config)
-    for table, order_by, is_ours, disclosure in _tables(project, lakehouse, only):
+    for table, order_by, key, is_ours, disclosure in _tables(project, lakehouse, only):
         try:
             snapshot = open_table(table)
             if snapshot is not None and (is_ours or snapshot.provenance.version is not None):
                 with disclosing(disclosure):
-                    done = upkeep.maintain(snapshot, order_by, retention_hours, dry_run=dry_run)
+                    done = upkeep.maintain(snapshot, order_by, retention_hours, dry_run=dry_run, then_by=key)
                 yield done
         except LakehouseError as error:
             yield error
@@ -32,12 +32,12 @@ def maintain(
 
 def _tables(
     project: Project, lakehouse: Lakehouse, only: Sequence[TableObject]
-) -> Iterator[tuple[Table, list[str], bool, Disclosure | None]]:
+) -> Iterator[tuple[Table, list[str], Sequence[str], bool, Disclosure | None]]:
     for table in only or [table for table in project.objects if table.is_active]:
         chosen = [column for column in table.columns if column.is_z_order]
         for layer, schema in steps(table):
             names = [column.typed_name if layer == "Silver" else column.name for column in chosen]
-            yield lakehouse.table(layer, schema, table.name), names or [STAMP], True, disclosure_of(table)
+            yield lakehouse.table(layer, schema, table.name), names or [STAMP], table.key, True, disclosure_of(table)
     # Any column of a model, or of the rejects, may hold a copy of a confidential value.
     of_others = Disclosure() if any(map(hidden_columns, project.objects)) else None
     layers: tuple[Layer, ...] = () if only else ("Gold", "Meta")
@@ -45,7 +45,7 @@ def _tables(
         for schema in lakehouse.schema_names(layer):
             for name in lakehouse.table_names(layer, schema):
                 place = lakehouse.table(layer, schema, name)
-                yield place, [], place == log_table(lakehouse), of_others
+                yield place, [], (), place == log_table(lakehouse), of_others
     for relation in () if only else saved_relations(lakehouse):
         if relation.kind == "table":
-            yield relation.location(lakehouse), [], True, of_others
+            yield relation.location(lakehouse), [], (), True, of_others
