@@ -137,3 +137,10 @@ def test_any_value_under_any_key_loads_or_gives_messages(project):
         except MetadataError as error:
             assert error.problems == errors
     assert 20 < loaded < 480
+
+
+def test_a_comma_in_an_unquoted_value_between_braces_is_named(project):
+    (error,) = project.describe(
+        table='Expectations: [{Name: a, Condition: amount IN ("1", "2"), Action: warn}]'
+    ).errors()
+    assert "a comma ends a value" in error

@@ -99,6 +99,7 @@ def test_a_dry_run_and_a_refusal_show_the_rows_and_change_nothing(loaded):
     declined = loaded.command("erase", "stock", "--key", "ZQXKEY", typed="n\n")
     assert (shown.exit_code, declined.exit_code, "ZQXNAME" in declined.output) == (0, 4, True)
     assert "No stored row" in erase(loaded, "--key", "typo", code=4).output
+    assert "names nobody" in erase(loaded, code=4).output
     assert "--where fails on" in erase(loaded, "--where", "qty > 5", code=4).output
     assert sorted(loaded.root.glob("lakehouse/**/*")) == before
 

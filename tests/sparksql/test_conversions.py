@@ -108,6 +108,7 @@ def test_no_column_name_is_captured(con, name):
     ("target", "message"),
     [
         (column("date", date_formats=("YYYY-MM-dd",)), "Use yyyy"),
+        (column("date", date_formats=("%d-%m-%Y",)), "Write a Java pattern"),
         (column("date", date_formats=("yyyy-mm-dd",)), "MM is the month"),
         (column("date", date_formats=("yyyy-MM-DD",)), "day of the year"),
         (column("timestamp", date_formats=("yyyy-MM-dd hh:mm",)), "use HH"),

@@ -212,6 +212,8 @@ def _explain(error: yaml.YAMLError, lines: list[str]) -> BadDocument:
         remedy = "Close the quote that opens on this line."
     elif "simple key" in context:
         remedy = "Write a key as `Key: value`, with a space after the colon."
+    elif "flow mapping" in context and re.search(r"\([^)]*,", line):
+        remedy = "Between { and }, a comma ends a value. Put all of a value that has one in quotes."
     elif re.search(r""":\s+[-*&%@`,?'"\[{|>]|: .*: """, line):
         remedy = (
             "If the value starts with a symbol or has a colon, put all of it in quotes. If not, check the indentation."

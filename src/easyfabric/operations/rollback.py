@@ -45,7 +45,7 @@ class RollbackPlan:
     def carry_out(self) -> str | None:
         """Return the name of the copy, unless no rows went."""
         step = self.step
-        message = f"About to take back run {self.first.run_id} and later loads: {counted(self.rows, 'row')}."
+        message = f"About to take back run {self.first.run_id} and any later loads: {counted(self.rows, 'row')}."
         step.log.add("INFO", "Rollback", message, objectname=step.table.name)
         step.log.flush()
 
@@ -174,7 +174,7 @@ def _finish(step: Step, run_id: str, rollback: Rollback) -> None:
     storage.remove_folder(step.lakehouse.live_rows_cache(step.table.name).uri)
     context = {"rollback": rollback.number, "run_id": run_id, "removed": rollback.rows}
     if not any(context.items() <= facts.items() for _, _, facts in logged_events(step, "Rollback")):
-        message = f"Took back run {run_id} and later loads: {counted(rollback.rows, 'row')}."
+        message = f"Took back run {run_id} and any later loads: {counted(rollback.rows, 'row')}."
         step.log.add(
             "EVENT",
             "Rollback",

@@ -111,6 +111,8 @@ def pattern_tokens(pattern: str) -> list[tuple[str, str]]:
         if match.group(1):
             if token[0] in "YWwuec":
                 hint = " Use yyyy for the year." if token[0] in "Yu" else ""
+                if "%" in pattern:
+                    hint = " Write a Java pattern, such as dd-MM-yyyy for %d-%m-%Y."
                 raise TranslationError(f"Spark refuses the letter {token[0]} in the date pattern '{pattern}'.{hint}")
             if token[0] not in "GyDMLdQqEFahKkHmsSVzOXxZ":
                 raise TranslationError(

@@ -142,6 +142,11 @@ def plan_erasure(step: Step, request: Request) -> Erasure:
     # A request that names nobody, or only people who are listed, finishes or repeats the earlier erasures.
     is_repeated = subjects.unknown_keys < max(len(request.keys), 1) and read_erased_keys(step)
     if not places.total() and not is_repeated and not search(step, subjects).remaining:
+        if not request.keys and request.where is None:
+            raise EasyFabricError(
+                f"The request names nobody, and {table.name} has no earlier erasure to finish. Name people with --key, "
+                "--keys-from or --where."
+            )
         raise EasyFabricError(
             f"No stored row of {table.name} matches, in any version, so nothing was changed. Check the spelling with "
             f"`easyfabric history {table.name} --key VALUE`."
