@@ -8,7 +8,7 @@
 {%- set baseline_sweeps = var('row_count_baseline_sweeps', 7) | int %}
 {%- set volatile = var('row_count_volatile', []) %}
 
-with layers as (
+with layers as not materialized (
     select * from {{ ref('row_counts') }}
 ),
 
@@ -16,10 +16,9 @@ events as (
     select log_timestamp, log_type, log_category, run_id, activity_id, objectname, log_context
     from {{ source('easyfabric', 'logs') }}
     where log_category in ('Sweep', 'Rollback', 'Recovery', 'Erasure')
-        or (log_category = 'Load' and contains(log_context, '"rebuilt": true'))
 ),
 
-counts as (
+counts as not materialized (
     select * exclude (dbo_count, his_count), 'dbo' as schema_name, dbo_count as row_count
     from layers
     where dbo_count is not null
@@ -43,20 +42,47 @@ project_sweeps as (
     where log_category = 'Sweep' and json_extract_string(try_cast(log_context as json), '$.scope') = 'project'
 ),
 
--- Rows that left a history on purpose. NULL stands for any number.
-removals as (
-    select
-        log_timestamp,
-        objectname,
-        'Bronze' as layer,
-        coalesce(try_cast(json_extract_string(try_cast(log_context as json), '$.removed') as bigint), 0) as removed
-    from events
-    where log_category = 'Rollback' and log_type = 'EVENT'
-    union all
-    select log_timestamp, objectname, 'Silver', null
-    from events
-    where log_category = 'Load' and json_extract_string(try_cast(log_context as json), '$.schema') = 'his'
+{% if is_incremental() -%}
+held_sweeps as (
+    select counted_at, count(row_count) as tables from {{ this }} group by counted_at
 ),
+
+-- The first sweep that is not all here yet. One that counted nothing can still find a table absent.
+first_open as (
+    select min(counted_at) as since
+    from (
+        (select counted_at, count(*) from counts group by counted_at except select * from held_sweeps)
+        union all
+        select counted_at, 0 from project_sweeps anti join held_sweeps using (counted_at)
+        where counted_at > (select min(counted_at) from layers)
+    )
+),
+
+-- Of a table's counts before that sweep, only its baseline is read.
+baselines as (
+    select objectname, layer, schema_name, list_min(max(counted_at, {{ [baseline_sweeps, 1] | max }})) as earliest
+    from counts
+    where counted_at < (select since from first_open)
+    group by objectname, layer, schema_name
+),
+
+recent_counts as (
+    select * from counts where counted_at >= (select since from first_open)
+    union all
+    select counts.*
+    from counts
+    semi join baselines
+        on baselines.objectname is not distinct from counts.objectname
+        and baselines.layer = counts.layer
+        and baselines.schema_name = counts.schema_name
+        and counts.counted_at >= baselines.earliest
+    where counted_at >= (select min(earliest) from baselines) and counted_at < (select since from first_open)
+),
+{%- else -%}
+recent_counts as (
+    select * from counts
+),
+{%- endif %}
 
 compared as (
     select
@@ -65,7 +91,7 @@ compared as (
         lag(counted_at) over in_order as previous_at,
         lead(counted_at) over in_order as next_at,
         list(row_count) over (in_order rows between {{ [baseline_sweeps, 1] | max }} preceding and 1 preceding) as earlier
-    from counts
+    from recent_counts
     window in_order as (partition by objectname, layer, schema_name order by counted_at, run_id, activity_id)
 ),
 
@@ -93,17 +119,18 @@ new_observations as (
     select observed.*, list_sort(earlier) as sorted
     from observed
     {% if is_incremental() %}
-    anti join {{ this }} as held
+    anti join (select * from {{ this }} where counted_at >= (select since from first_open)) as held
         on held.counted_at is not distinct from observed.counted_at
         and held.run_id is not distinct from observed.run_id
         and held.activity_id is not distinct from observed.activity_id
         and held.objectname is not distinct from observed.objectname
         and held.layer = observed.layer
         and held.schema_name = observed.schema_name
+    where observed.counted_at >= (select since from first_open)
     {% endif %}
 ),
 
-measured as (
+medians as (
     select
         *,
         -- An even number of counts has two medians. Each test takes the lenient one, so a return to normal passes.
@@ -117,17 +144,37 @@ measured as (
     from new_observations
 ),
 
+measured as (
+    select
+        *,
+        case
+            when row_count = 0 and previous_count >= greatest({{ min_rows_to_zero }}, 1) then 'gone_to_zero'
+            when least(low_median, previous_count) >= {{ min_rows }}
+                and 100.0 * row_count < least(low_median, previous_count) * (100 - cast({{ drop_percent }} as double))
+                then 'drop'
+            when 100.0 * row_count > greatest(high_median, previous_count, {{ min_rows }})
+                * (100 + cast({{ jump_percent }} as double))
+                then 'jump'
+        end as change_of_size
+    from medians
+),
+
+odd_landings as (
+    select * from measured where change_of_size is not null and layer = 'Bronze' and schema_name = 'dbo'
+),
+
 -- The landing table of a change feed or a cursor holds whatever was new, so its size may vary.
 incremental_landings as (
     select measured.counted_at, measured.objectname, measured.layer, measured.schema_name, true as is_incremental_load
-    from measured
+    from odd_landings as measured
     asof join (
         select log_timestamp, objectname, contains(log_context, '"load_mode": ') as has_load_mode
         from {{ source('easyfabric', 'logs') }}
+        semi join odd_landings using (objectname)
         where log_category = 'Load' and contains(log_context, '"source_in": ')
     ) as landings
         on landings.objectname = measured.objectname and landings.log_timestamp <= measured.counted_at
-    where has_load_mode and measured.layer = 'Bronze' and measured.schema_name = 'dbo'
+    where has_load_mode
 ),
 
 -- A recovery or an erasure accounts for a change in its own layer, and one in Bronze for a change in Silver too.
@@ -142,6 +189,23 @@ recovered as (
         on recoveries.objectname = measured.objectname
         and recoveries.log_timestamp between measured.previous_at and measured.counted_at
     where recoveries.layer = measured.layer or (recoveries.layer = 'Bronze' and measured.layer = 'Silver')
+),
+
+-- Rows that left a history on purpose. NULL stands for any number.
+removals as (
+    select
+        log_timestamp,
+        objectname,
+        'Bronze' as layer,
+        coalesce(try_cast(json_extract_string(try_cast(log_context as json), '$.removed') as bigint), 0) as removed
+    from events
+    where log_category = 'Rollback' and log_type = 'EVENT'
+    union all
+    select log_timestamp, objectname, 'Silver', null
+    from {{ source('easyfabric', 'logs') }}
+    where log_category = 'Load' and log_timestamp >= (select coalesce(min(previous_at), 'infinity') from measured)
+        and contains(log_context, '"rebuilt": true')
+        and json_extract_string(try_cast(log_context as json), '$.schema') = 'his'
 ),
 
 explained as (
@@ -174,13 +238,7 @@ select
         when schema_name = 'his' and row_count < previous_count then
             if(is_explained, null, 'history_shrank')
         when is_volatile or is_incremental_load then null
-        when row_count = 0 and previous_count >= greatest({{ min_rows_to_zero }}, 1) then 'gone_to_zero'
-        when least(low_median, previous_count) >= {{ min_rows }}
-            and 100.0 * row_count < least(low_median, previous_count) * (100 - cast({{ drop_percent }} as double))
-            then 'drop'
-        when 100.0 * row_count > greatest(high_median, previous_count, {{ min_rows }})
-            * (100 + cast({{ jump_percent }} as double))
-            then 'jump'
+        else change_of_size
     end as anomaly
 from measured
 left join explained using (counted_at, objectname, layer, schema_name)

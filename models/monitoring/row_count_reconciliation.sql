@@ -1,23 +1,32 @@
 {# Written by `easyfabric generate`, which overwrites changes. #}
 {{ config(materialized='incremental') }}
 
-with counts as (
+with counts as not materialized (
     select counted_at, run_id, activity_id, objectname, layer, dbo_count as row_count
     from {{ ref('row_counts') }}
     where dbo_count is not null
 ),
 
-load_events as (
+load_events as not materialized (
     select log_timestamp as loaded_at, run_id, activity_id, objectname, log_context
     from {{ source('easyfabric', 'logs') }}
     where log_type = 'EVENT' and log_category in ('Load', 'Erasure')
 ),
 
+{% if is_incremental() -%}
+open_sweeps as (
+    select counted_at, count(*) from counts group by counted_at
+    except
+    select counted_at, count(*) from {{ this }} group by counted_at
+),
+
+{% endif -%}
 new_counts as (
     select counts.*
     from counts
     {% if is_incremental() %}
-    anti join {{ this }} as held
+    semi join open_sweeps using (counted_at)
+    anti join (select * from {{ this }} semi join open_sweeps using (counted_at)) as held
         on held.counted_at is not distinct from counts.counted_at
         and held.run_id is not distinct from counts.run_id
         and held.activity_id is not distinct from counts.activity_id
@@ -26,6 +35,26 @@ new_counts as (
     {% endif %}
 ),
 
+{% if is_incremental() -%}
+-- A new count is paired with the load of an earlier count, a later load, or one of its own run. Older ones are not read.
+earliest_loads as (
+    select objectname, min(coalesce(loaded_at, '-infinity')) as earliest
+    from (
+        select objectname, loaded_at
+        from new_counts
+        left join (
+            select objectname, layer, max(loaded_at) as loaded_at
+            from {{ this }}
+            where counted_at <= (select min(counted_at) from new_counts)
+            group by objectname, layer
+        ) using (objectname, layer)
+        union all
+        select objectname, loaded_at from load_events semi join new_counts using (run_id, activity_id, objectname)
+    )
+    group by objectname
+),
+
+{% endif -%}
 load_facts as (
     select
         * exclude (log_context),
@@ -35,7 +64,12 @@ load_facts as (
             "quarantined": "bigint", "stale": "bigint"
         }'))
     from load_events
+    {%- if is_incremental() %}
+    semi join earliest_loads on earliest_loads.objectname = load_events.objectname and loaded_at >= earliest
+    where loaded_at >= (select min(earliest) from earliest_loads)
+    {%- else %}
     semi join new_counts using (objectname)
+    {%- endif %}
 ),
 
 successful_loads as (

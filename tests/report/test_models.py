@@ -135,6 +135,32 @@ def test_increments_add_up_to_a_rebuild(lake, monkeypatch):
     assert len(DeltaTable(lake.uri("Meta.dbo.row_counts")).file_uris()) < 4
 
 
+def test_an_increment_looks_as_far_back_as_each_table_needs(lake):
+    lake.run().sweep({})
+    lake.run().load("Bronze.dbo.still", source_in=500).load("Bronze.his.still", stale=2)
+    lake.load("Bronze.dbo.feed", source_in=500, load_mode="changes")
+    for day in range(20):
+        lake.run().load("Bronze.dbo.daily", source_in=1000 + day)
+        rare = {"Gold.dbo.rare": 1000 + day} if day < 9 else {}
+        lake.sweep({"Bronze.dbo.daily": 1000 + day, "Bronze.dbo.still": 500, "Bronze.dbo.feed": 500, **rare})
+    refresh(lake.commit())
+    # A slow run counts after a quicker one has loaded, counted and been stored.
+    lake.run("slow", "slow").load("Bronze.dbo.daily", source_in=1)
+    lake.run().load("Bronze.dbo.daily", source_in=2).sweep({"Bronze.dbo.daily": 2}, "part")
+    refresh(lake.commit())
+    counts = {"Bronze.dbo.daily": 1, "Bronze.dbo.still": 500, "Bronze.dbo.feed": 5, "Gold.dbo.rare": 10}
+    refresh(lake.run("slow", "slow").sweep(counts).commit())
+    refresh(lake.run().sweep({}).commit())
+    assert_stored_equals_rebuilt(lake)
+
+    paired = {row["objectname"]: row for row in lake.records("row_count_reconciliation") if row["run_id"] == "slow"}
+    assert (paired["daily"]["expected_count"], paired["still"]["stale"]) == (1, 2)
+    changes = {row["objectname"]: row for row in lake.records("row_count_changes") if row["run_id"] == "slow"}
+    assert (changes["rare"]["baseline_count"], changes["rare"]["anomaly"]) == (1005, "drop")
+    assert changes["feed"]["anomaly"] is None
+    assert [row["anomaly"] for row in lake.records("row_count_changes")].count("not_counted") == 5
+
+
 def test_refreshes_at_once_add_each_row_once(lake):
     for _ in range(2):
         lake.run().load("Gold.dbo.a", rows=1).sweep({"Gold.dbo.a": 1}).commit()

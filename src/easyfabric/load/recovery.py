@@ -22,6 +22,7 @@ from easyfabric.runlog.recovery import Found, log_recovery
 
 TableName = tuple[Layer, str, str]
 
+# What comes before a load's status names its table, so only the last of each kind has to be parsed.
 _LAST_COMMITS = """
 select context.layer, context."schema", objectname, arg_max(context."commit", log_timestamp)
 from (
@@ -29,8 +30,12 @@ from (
         objectname, log_timestamp,
         from_json(try_cast(log_context as json), '{{"layer": "varchar", "schema": "varchar", "commit": "varchar"}}')
             as context
-    from {logs}
-    where log_category in ('Load', 'Recovery') and log_context like '%"commit"%'
+    from (
+        select objectname, max(log_timestamp) as log_timestamp, arg_max(log_context, log_timestamp) as log_context
+        from {logs}
+        where log_category in ('Load', 'Recovery') and contains(log_context, '"commit": "')
+        group by objectname, split_part(log_context, '"status"', 1)
+    )
 )
 where context."commit" is not null
 group by all
