@@ -251,3 +251,26 @@ def test_the_recipes_of_the_manual(project, recipe):
     project.load("stock", RECIPE_FILES[recipe])
     assert signs(project, "A", "qty") == [("+", "1"), ("+", "2"), ("+", "3")]
     assert (signs(project, "B", "qty"), silver(project)) == ([("+", "1"), ("-", "1")], [("A", 3)])
+
+
+FILTERED = {"HistorySettings": {"SourceFilterQuery": "qty > 0"}}
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings", "first", "then", "warning"),
+    [
+        ("int", {}, ["A,1,I,1", "B,1,I,1", "B,,D,2"], ["A,1,I,1", "B,,D,2", "B,7,U,1"], None),
+        ("int", {}, ["A,1,I,1", "B,,D,1", "C,1,I,1"], ["A,2,I,1", "B,1,I,1", "C,,D,1"], "Dropped 3 events with the"),
+        ("datetime2", {}, ["A,1,I,2025-01-01 10:00:00.1234561"], ["A,1,I,2025-01-01 10:00:00.1234562"], "1 event with"),
+        ("varchar(9)", {}, ["A,1,I,9"], ["A,2,U,10"], "10 counts as older than 9"),
+        ("varchar(9)", {}, ["A,1,I,09"], ["A,2,U,10"], None),
+        ("int", FILTERED, ["A,1,I,1"], ["A,,D,2", "B,1,I,1", "B,,D,2", "C,0,I,1", "C,,D,2"], "drops 2 delete events"),
+        ("int", FILTERED, ["A,1,I,1"], ["A,1,D,2", "C,0,D,2"], None),
+    ],
+)
+def test_events_that_are_lost_to_a_setting_are_warned_of(project, kind, settings, first, then, warning):
+    project.define("stock", [*EVENTS[:3], column("seq", kind)], **FEED, **settings)
+    project.load("stock", csv(*first), only=TABLES[:2])
+    assert project.warnings == []
+    project.load("stock", csv(*then), only=TABLES[:2])
+    assert [warning in shown for shown in project.warnings] == [True] * bool(warning), project.warnings

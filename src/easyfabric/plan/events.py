@@ -98,6 +98,26 @@ class EventPlan(HistoryPlan):
         newest_first = ", ".join(f"{self.dialect.quote(name)} desc" for name in self.order)
         return self._first_of(events, self.rules.key, newest_first, "place from last")
 
+    def ties(self, landed: str, last: str) -> str:
+        """Select the events that have the sequence of their key's last version, and are not that version again."""
+        quote, stamp = self.dialect.quote, self.versions.stamp
+        order = self._named([typed.value for typed in self.typed_sequence])
+        reached = _select([self.dialect.listed(self.rules.columns), stamp, *order], f"{last} as candidate")
+        # A column that was added since is NULL in the stored version, also when the event is a replay.
+        differs = " or ".join(
+            [f"reached.{stamp} < 0"]
+            + [
+                f"(reached.{name} is not null and events.{name} is distinct from reached.{name})"
+                for name in map(quote, self.rules.compared)
+            ]
+        )
+        return (
+            f"select events.* from ({self.events(landed, None)}) as events\n"
+            f"join ({reached}) as reached\n"
+            f"    on {self.dialect.match([*self.rules.key, *self.order], 'events', 'reached')}\n"
+            f"where case when events.{quote(IS_DELETE)} then reached.{stamp} > 0 else {differs} end"
+        )
+
     def _named(self, order: Sequence[str]) -> list[str]:
         return [f"{sql} as {self.dialect.quote(name)}" for sql, name in zip(order, self.order, strict=True)]
 

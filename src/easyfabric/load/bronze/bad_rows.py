@@ -19,9 +19,11 @@ def check_bad_rows(step: Step, rows: Sequence[BadRow]) -> None:
             f"The delivery has {counted(len(rows), 'malformed row')}, first in {first}, and MaxBadRows in "
             f"{step.table.place.file} is {limit:,}. Correct the source, or raise the limit."
         )
+    # A feed's delete events count even when other rows are missing.
+    outcome = "" if step.table.load_mode == "changes" else ", so this load deletes nothing"
     step.warn(
-        f"MaxBadRows leaves out {counted(len(rows), 'malformed row')}, first in {first}, so this load deletes "
-        "nothing. A build stores them in Meta.dbo.rejects."
+        f"MaxBadRows leaves out {counted(len(rows), 'malformed row')}, first in {first}{outcome}. A build stores them "
+        "in Meta.dbo.rejects."
     )
 
 

@@ -12,7 +12,6 @@ from easyfabric.plan.key_ranges import where
 from easyfabric.sqltext import literal, quote
 
 _TIME = re.compile(r"\d{4}-\d\d-\d\d")
-_ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 # The letters of a date pattern whose texts sort as their times do.
 _LARGEST_UNIT_FIRST = re.compile(r"(yyyy|uuuu)(MM(dd(HH(mm(ssS*)?)?)?)?)?[XxZ]*|excel")
 
@@ -31,7 +30,7 @@ def as_in_source(column: Column) -> str:
 
 def sorts_as_time(column: Column, value: str) -> bool:
     """Return False for a date that the source holds in a form such as 31-01-2025, which sorts after 01-02-2025."""
-    if column.type.kind not in ("date", "timestamp") or _ISO_DATE.match(value):
+    if column.type.kind not in ("date", "timestamp") or _TIME.match(value):
         return True
     letters = (re.sub(r"'[^']*'|[^A-Za-z]", "", pattern) for pattern in column.date_formats)
     return all(map(_LARGEST_UNIT_FIRST.fullmatch, letters))

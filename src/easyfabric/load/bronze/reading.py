@@ -10,6 +10,7 @@ from easyfabric.lake.snapshot import Snapshot
 from easyfabric.lake.stage import Staged, stage
 from easyfabric.load.bronze.bad_rows import check_bad_rows
 from easyfabric.load.bronze.erased_keys import read_erased_keys
+from easyfabric.load.bronze.event_hints import warn_of_filtered_deletes
 from easyfabric.load.bronze.other_objects import VALUE_ERRORS, open_other_tables, shown_cause
 from easyfabric.load.bronze.text_hints import report_text_that_needs_a_setting
 from easyfabric.load.step import Step, shown_row
@@ -163,6 +164,9 @@ def _filtered(step: Step, plan: LandingPlan, rows: str, history: Snapshot | None
             (row,) = engine.rows(f"select * from {rows} as candidate where {scope.failed} limit 1")
             raise DeliveryRefused(refusal(f"{counted(failed, 'row')}, such as {shown_row(list(plan.types), row)}"))
         kept = engine.spool(f"select * from {rows} as candidate where {scope.value}")
+        if table.load_mode == "changes":
+            dropped = f"(select * from {rows} as candidate where ({scope.value}) is not true)"
+            warn_of_filtered_deletes(step, dropped, kept[0], history)
     except VALUE_ERRORS as error:
         cause = shown_cause(step, table.source_filter_query.text, error)
         raise DeliveryRefused(refusal(f"a delivered row: {cause}")) from None

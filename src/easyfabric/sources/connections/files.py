@@ -52,7 +52,8 @@ class FileConnector:
                 skipped += 1
                 if table.on_unreadable_file == "stop" or skipped == len(request.files):
                     raise
-                request.warn(f"Skipped a file, so this load deletes nothing. {error}")
+                outcome = "its events are missing" if table.load_mode == "changes" else "this load deletes nothing"
+                request.warn(f"Skipped a file, so {outcome}. {error}")
             else:
                 yield file, result
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from easyfabric.engines.engine import Engine, count, last_stamp
 from easyfabric.lake.snapshot import Snapshot
 from easyfabric.lake.stage import stage
-from easyfabric.load.bronze import event_guards
+from easyfabric.load.bronze import event_guards, event_hints
 from easyfabric.load.bronze.event_guards import event_plan, event_steps
 from easyfabric.load.bronze.guards import Candidate
 from easyfabric.load.bronze.modes.protocol import NewVersions
@@ -57,6 +57,9 @@ class ChangesMode:
         counts = NO_CHANGES | dict(engine.rows(plan.counts(steps.numbered)))
         fresh = sum(counts.values()) if rules.keep_every_change else count(engine, steps.fresh)
         stale = candidate.row_count - fresh if rules.sequence else 0
+        event_hints.warn_of_numbers_as_text(step, engine, plan, candidate.rows, steps.last_versions)
+        if stale:
+            event_hints.warn_of_ties_with_history(step, engine, plan, candidate.rows, steps.last_versions)
         if not any(counts.values()):
             return NewVersions(None, counts, stamp, stale)
         query = plan.appended(steps, str(stamp), str(previous or "null"), lambda name, sql: f"({sql})")
