@@ -25,8 +25,7 @@ def empty_relation(types: Mapping[str, str]) -> str:
 
 def parquet_relation(paths: Iterable[str], types: Mapping[str, str]) -> str:
     """Read the files under an explicit schema, so that a column which older files lack reads as NULL."""
-    # DuckDB takes every path for a glob.
-    files = ", ".join(literal(re.sub(r"([*?\[])", r"[\1]", path)) for path in paths)
+    files = ", ".join(map(_path_literal, paths))
     if not files:
         return empty_relation(types)
     schema = ", ".join(
@@ -34,6 +33,16 @@ def parquet_relation(paths: Iterable[str], types: Mapping[str, str]) -> str:
         for name, type_name in types.items()
     )
     return f"read_parquet([{files}], hive_partitioning = false, schema = map {{{schema}}})"
+
+
+def parquet_file(path: str) -> str:
+    """Read one file with whatever columns it has."""
+    return f"read_parquet({_path_literal(path)}, hive_partitioning = false)"
+
+
+def _path_literal(path: str) -> str:
+    # DuckDB takes every path for a glob.
+    return literal(re.sub(r"([*?\[])", r"[\1]", path))
 
 
 def files_after(snapshot: Snapshot, stamp: int) -> list[DataFile]:
@@ -54,7 +63,7 @@ def relation(
     """
     chosen = files if files is not None else files_after(snapshot, after) if after else snapshot.files
     if is_plain_parquet(snapshot, chosen):
-        types = {field["name"]: from_schema_type(field["type"]) for field in snapshot.fields}
+        types = snapshot.types
         return parquet_relation(_paths(con, snapshot.table, chosen), types)
     if files is not None:
         raise LakehouseError(f"{snapshot.table.name} uses Delta features that keep its files from being read apart.")

@@ -1,6 +1,5 @@
 """Looking into single files of the lakehouse, whether or not a table still uses them."""
 
-import glob
 import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -13,9 +12,9 @@ import pyarrow.parquet as pq
 
 from easyfabric.errors import LakehouseError
 from easyfabric.lake.purge import local_copy
+from easyfabric.lake.read import parquet_file
 from easyfabric.lake.stage import describe
 from easyfabric.load.step import Step
-from easyfabric.sqltext import literal
 
 # This takes a relation and DuckDB's type for each of its columns.
 RowCounter = Callable[[str, Mapping[str, str]], int]
@@ -27,7 +26,7 @@ def count_in_file(step: Step, uri: str, counter: RowCounter) -> int | None:
         suppress(duckdb.IOException, duckdb.InvalidInputException, OSError, LakehouseError),
         local_copy(uri, step.folder) as path,
     ):
-        rows = f"read_parquet({literal(glob.escape(path))}, hive_partitioning = false)"
+        rows = parquet_file(path)
         return counter(rows, describe(step.con, f"from {rows}"))
     return None
 
