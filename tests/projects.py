@@ -1,15 +1,15 @@
-"""Scratch projects. `load` runs an object's steps in this process; `dbt` and `easyfabric` run the real commands."""
+"""Scratch projects. `load` runs an object's steps in this process; `dbt` and `easyfabric` run the commands in forks."""
 
 import json
 import os
 import shutil
 import subprocess
-import sys
 import uuid
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+import forks
 import pyarrow as pa
 import yaml
 from click.testing import CliRunner
@@ -114,16 +114,18 @@ class Project:
         files = generator.render(load_project(self.root))
         generator.apply(self.root, generator.pending_changes(self.root, files))
 
-    def start(self, program, *arguments, **options):
+    def start(self, program, *arguments, forked=False, **options):
         environment = os.environ | {"DBT_USE_COLORS": "false"} | self.environment
-        command = [str(Path(sys.executable).with_name(program)), *map(str, arguments)]
+        command = forks.true_command(program, *arguments)
+        if forked:
+            command = forks.command(program, *arguments, environment=environment)
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "stdin": subprocess.PIPE}
         return subprocess.Popen(command, cwd=self.root, env=environment, text=True, **pipes | options)
 
     def _run(self, program, *arguments, typed=""):
         artifact = self.root / "target/run_results.json"
         before = artifact.stat().st_mtime_ns if artifact.exists() else None
-        process = self.start(program, *arguments)
+        process = self.start(program, *arguments, forked=True)
         output, _ = process.communicate(typed)
         is_new = artifact.exists() and artifact.stat().st_mtime_ns != before
         results = json.loads(artifact.read_text(encoding="utf-8"))["results"] if is_new else []
