@@ -141,7 +141,7 @@ def test_a_dry_run_changes_nothing(built):
 
 def test_two_commands_at_once_both_finish(built):
     arguments = ("build", "--select", "stg", "Kinds", "names", "--profiles-dir", "profiles", "--target-path")
-    for process in [built.start("dbt", *arguments, f"target/{name}") for name in ("one", "two")]:
+    for process in [built.start("dbt", *arguments, f"target/{name}", forked=True) for name in ("one", "two")]:
         output, _ = process.communicate()
         assert process.returncode == 0, output
 

@@ -97,7 +97,7 @@ def attempt(undisturbed, tmp_path):
 
 
 def start(project, *faults, driver=DRIVER):
-    process = project.start("python", REPOSITORY / "tests/saboteur.py", project.root, driver, *faults)
+    process = project.start("python", REPOSITORY / "tests/saboteur.py", project.root, driver, *faults, forked=True)
     assert process.stdout.readline() == "ready\n"
     return process
 

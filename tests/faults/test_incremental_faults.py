@@ -61,7 +61,9 @@ def test_a_kill_at_each_commit_boundary(start, tmp_path):
     # The quick run dies before each of Bronze's commits: of the attachment, the landing, history and the last state.
     for boundary in itertools.count() if EVERY_BOUNDARY else range(0, 8, 2):
         project = Project(shutil.copytree(root, tmp_path / str(boundary)))
-        process = project.start("python", REPOSITORY / "tests/saboteur.py", project.root, "steps", "--die-at", boundary)
+        process = project.start(
+            "python", REPOSITORY / "tests/saboteur.py", project.root, "steps", "--die-at", boundary, forked=True
+        )
         output, _ = process.communicate("\n")
         project.load("stock")
         require_every_change_once(project, mode)

@@ -1,6 +1,7 @@
 """Spares dbt the work that is the same in every command. None of this changes what a command does."""
 
 import hashlib
+import json
 import marshal
 import os
 
@@ -23,6 +24,8 @@ def install(folder):
     enable_test_caching()
     # dbt inspects the whole stack for each flag, to find this name.
     BehaviorFlagRendered._default_source = staticmethod(lambda: "dbt.adapters.base.impl")
+    # json.dump writes the same text, but never with the encoder that is written in C.
+    json.dump = lambda value, file, **options: file.write(json.dumps(value, **options))
     _keep_compiled_templates(folder)
 
 

@@ -24,13 +24,17 @@ from pathlib import Path
 from forks import dbt_caches
 
 PACKAGES = ("cli", "plugin", "load", "catalog", "report", "generator", "maintenance", "sparksql")
+MODULES = ("dbt.task.build", "dbt.task.docs.generate", "sqlparse", "projects")
 
 
 def prepare(folder):
+    gc.set_threshold(50_000)
     for package in PACKAGES:
         path = importlib.import_module(f"easyfabric.{package}").__path__
         for module in pkgutil.walk_packages(path, f"easyfabric.{package}."):
             importlib.import_module(module.name)
+    for name in MODULES:
+        importlib.import_module(name)
     dbt_caches.install(folder)
     dbt_caches.fill(folder)
     gc.collect()
