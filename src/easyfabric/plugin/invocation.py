@@ -3,13 +3,13 @@
 import atexit
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import duckdb
+from dbt.adapters.base import impl
 from dbt.adapters.factory import get_adapter_by_type
 from dbt.flags import get_flags
 from dbt_common.invocation import get_invocation_id
@@ -76,7 +76,9 @@ class Invocation:
         self._lock = threading.Lock()
         self._flushed = time.monotonic()
         runlog.start_dbt_run(self.id, self.variables)
-        atexit.register(self.flush_log)
+        # The handler must not hold this object, or a notebook's process would keep that of every command.
+        atexit.register(_flush_or_warn, self.log)
+        _forget_repeated_flags()
         # From here on `easyfabric_bridge()` needs no query, which dbt would log three times.
         config.easyfabric_bridge = _bridge_of_this_thread
 
@@ -120,12 +122,24 @@ class Invocation:
         if only_if_due and time.monotonic() - self._flushed < _SECONDS_BETWEEN_FLUSHES:
             return
         self._flushed = time.monotonic()
-        with suppress(EasyFabricError) if only_if_due else self._warning_on_failure():
-            self.log.flush()
+        if only_if_due:
+            with suppress(EasyFabricError):
+                self.log.flush()
+        else:
+            _flush_or_warn(self.log)
 
-    @contextmanager
-    def _warning_on_failure(self) -> Iterator[None]:
-        try:
-            yield
-        except EasyFabricError as error:
-            show_warning(f"The log was not written. {error}")
+
+def _flush_or_warn(log: runlog.RunLog) -> None:
+    try:
+        log.flush()
+    except EasyFabricError as error:
+        show_warning(f"The log was not written. {error}")
+
+
+def _forget_repeated_flags() -> None:
+    """Undo a leak in dbt-adapters, which makes each command in one process slower than the last.
+
+    Every command adds the adapter's behavior flags to a global list, and then inspects the stack for each entry.
+    """
+    flags = getattr(impl, "DEFAULT_BASE_BEHAVIOR_FLAGS", [])
+    flags[:] = {flag["name"]: flag for flag in flags}.values()
