@@ -1,4 +1,4 @@
-"""The sample project through real dbt, one command after another. The tests of this file run in order."""
+"""The sample project through real dbt. A test that runs a command has a copy of its own."""
 
 import json
 import shutil
@@ -8,11 +8,34 @@ from deltalake import DeltaTable
 from projects import Project
 
 
-@pytest.fixture(scope="module")
-def sample(tmp_path_factory):
-    project = Project(tmp_path_factory.mktemp("sample"), sample=True)
+def new_sample(folder):
+    project = Project(folder, sample=True)
     project.generate()
     return project
+
+
+def copy_of(project, folder):
+    return Project(shutil.copytree(project.root, folder, dirs_exist_ok=True))
+
+
+@pytest.fixture(scope="module")
+def first_day(tmp_path_factory):
+    project = new_sample(tmp_path_factory.mktemp("first_day"))
+    project.build = project.dbt("build")
+    return project
+
+
+@pytest.fixture(scope="module")
+def second_day(first_day, tmp_path_factory):
+    project = copy_of(first_day, tmp_path_factory.mktemp("second_day"))
+    shutil.copytree(project.root / "samples/day2", project.root / "lakehouse/Bronze/Files", dirs_exist_ok=True)
+    project.build = project.easyfabric("build")
+    return project
+
+
+@pytest.fixture
+def sample(second_day, tmp_path):
+    return copy_of(second_day, tmp_path)
 
 
 def versions(project, pattern="*/Tables/*/*"):
@@ -26,19 +49,18 @@ def swept_runs(project, table):
     )
 
 
-def test_empty_checks_all_sql_without_files_or_tables(sample, tmp_path):
-    shutil.move(sample.root / "lakehouse", tmp_path)
+def test_empty_checks_all_sql_without_files_or_tables(tmp_path):
+    sample = new_sample(tmp_path / "sample")
+    shutil.rmtree(sample.root / "lakehouse")
     sample.write("models/gold/broken.sql", "select Absent from {{ ref('silver_dbo_int_customers') }}")
     run = sample.dbt("build", "--empty")
-    (sample.root / "models/gold/broken.sql").unlink()
     assert not (sample.root / "lakehouse").exists()
-    shutil.move(tmp_path / "lakehouse", sample.root)
     others = {name: each["status"] for name, each in run.results.items() if each["status"] not in ("success", "pass")}
     assert others == {"broken": "error", "ordermodel": "no-op", "salesmodel": "no-op"}
 
 
-def test_one_build_loads_sweeps_and_logs(sample):
-    run = sample.dbt("build")
+def test_one_build_loads_sweeps_and_logs(first_day):
+    sample, run = first_day, first_day.build
     assert run.code == 0, run.output
     assert len(versions(sample, "[BSG]*/Tables/*/*")) == 5 * 4 + 2 + 5
     invocation = json.loads((sample.root / "target/run_results.json").read_text())["metadata"]["invocation_id"]
@@ -46,12 +68,11 @@ def test_one_build_loads_sweeps_and_logs(sample):
     assert len(sample.records("Gold.dbo", "factsales")) == len(sample.records("Silver.dbo", "web_orderlines")) > 0
 
 
-def test_the_second_day_makes_history_and_gold_keeps_its_identity(sample):
-    identity = sample.delta("Gold.dbo", "factsales").metadata().id
-    shutil.copytree(sample.root / "samples/day2", sample.root / "lakehouse/Bronze/Files", dirs_exist_ok=True)
-    assert sample.easyfabric("build").code == 0
-    _, second_day = sample.history("int_customers")
-    assert set(second_day) == {("+",), ("-",)}
+def test_the_second_day_makes_history_and_gold_keeps_its_identity(first_day, second_day, sample):
+    identity = first_day.delta("Gold.dbo", "factsales").metadata().id
+    assert second_day.build.code == 0, second_day.build.output
+    _, second_load = sample.history("int_customers")
+    assert set(second_load) == {("+",), ("-",)}
     assert sample.delta("Gold.dbo", "factsales").metadata().id == identity
     assert sample.command("check").exit_code == 0
 
@@ -68,15 +89,11 @@ def test_full_refresh_and_clean_leave_history_as_it_was(sample):
 @pytest.mark.parametrize("flag", [["--empty"], ["--sample", "3 days"]])
 def test_a_dry_build_and_its_retry_change_no_table_and_run_no_notebook(sample, flag):
     before = versions(sample)
-    notebook = sample.root / "notebooks/CleanBarcodes.py"
-    original = notebook.read_text()
-    notebook.write_text("raise SystemExit(1)")
+    sample.write("notebooks/CleanBarcodes.py", "raise SystemExit(1)")
     broken = sample.write("models/gold/broken.sql", "select Absent from {{ ref('factsales') }}")
     run = sample.dbt("build", *flag)
     broken.write_text("select Revenue from {{ ref('factsales') }}")
     retry = sample.dbt("retry")
-    broken.unlink()
-    notebook.write_text(original)
     assert [name for name, result in run.results.items() if result["status"] == "error"] == ["broken"]
     assert retry.status("broken") == "success"
     assert versions(sample) == before
@@ -125,10 +142,8 @@ def test_the_sweep_runs_alone(sample):
 )
 def test_stale_models_or_broken_metadata_stop_the_build(sample, edit, message):
     before, file = versions(sample), sample.root / "metadata/Objects/Sales/customers.yaml"
-    original = file.read_text()
-    file.write_text(original.replace(*edit))
+    file.write_text(file.read_text().replace(*edit))
     run = sample.dbt("build")
-    file.write_text(original)
     assert run.code != 0
     assert message in run.output
     assert "Traceback" not in run.output
