@@ -32,5 +32,7 @@ def set_up(*, for_development: bool) -> None:
     if not (PROGRAMS / "pip").exists() and not (PROGRAMS / "pip.exe").exists():
         venv.create(HOME, with_pip=True)
     pins = ["--requirement" if for_development else "--constraint", PINS]
-    run("python", "-m", "pip", "install", "--quiet", *pins, "--editable", ROOT)
+    # Most modules of the development tools are never imported, and the others are compiled when they are.
+    options = ["--quiet", "--no-compile"] if for_development else ["--quiet"]
+    run("python", "-m", "pip", "install", *options, *pins, "--editable", ROOT)
     receipt.write_text(wanted)

@@ -1,9 +1,34 @@
+import gc
 import sys
 
 import pytest
+import servers
 
 # PySpark takes a main module without a file, as an xdist worker has, for its own doctests, and exits.
 vars(sys.modules["__main__"]).setdefault("__file__", __file__)
+
+# These folders hold only short files. They come last, so that no worker idles while another ends a long one.
+QUICK_FOLDERS = ("lake", "maintenance", "metadata", "runlog", "scaffold", "sources")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keep a file's tests on one worker, since they share fixtures, unless they name a group of their own."""
+    for item in items:
+        if not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))
+    items.sort(key=lambda item: item.path.parent.name in QUICK_FOLDERS)
+
+
+def pytest_collection_finish():
+    # The collected tests and their imports stay to the end, so the garbage collector need not look at them again.
+    gc.freeze()
+
+
+@pytest.fixture(scope="module")
+def postgres():
+    with servers.postgres() as server:
+        yield server
 
 
 @pytest.fixture

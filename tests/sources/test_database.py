@@ -5,7 +5,6 @@ from contextlib import closing
 
 import psycopg
 import pytest
-import servers
 
 from easyfabric.errors import DeliveryRefused
 from easyfabric.metadata.model import Config
@@ -13,15 +12,9 @@ from easyfabric.sources import Field
 from easyfabric.sources.connections.databases import read_database
 
 
-@pytest.fixture(scope="module")
-def server():
-    with servers.postgres() as running:
-        yield running
-
-
 @pytest.fixture
-def sql(server):
-    with psycopg.connect(server.url, autocommit=True) as session:
+def sql(postgres):
+    with psycopg.connect(postgres.url, autocommit=True) as session:
         yield session.execute
 
 
@@ -43,7 +36,7 @@ def load(con, make_table, tmp_path, monkeypatch):
     return load
 
 
-def test_postgres_text_forms(server, sql, load):
+def test_postgres_text_forms(postgres, sql, load):
     forms = {
         "'007'::varchar": "007",
         "''::text": "",
@@ -68,36 +61,36 @@ def test_postgres_text_forms(server, sql, load):
     }
     sql("alter role postgres set timezone = 'Asia/Tokyo'; alter role postgres set datestyle = 'German'")
     sql(f"create view forms as select {', '.join(f'{value} as c{n}' for n, value in enumerate(forms))}")
-    assert load(server.url, "Forms", [f"C{n}" for n in range(len(forms))]) == [tuple(forms.values())]
+    assert load(postgres.url, "Forms", [f"C{n}" for n in range(len(forms))]) == [tuple(forms.values())]
 
 
-def test_postgres_names_filter_and_batches(server, sql, load):
+def test_postgres_names_filter_and_batches(postgres, sql, load):
     sql(
         'create schema "Erp"; create table "Erp"."a""b" as '
         'select n, n / 2.0::float8 "100%", 1 x from generate_series(1, 9000) n'
     )
     settings = {"source_schema": "Erp", "source_filter": "n::text not like '%0' -- no tens", "comma_columns": ["100%"]}
-    rows = load(server.url, 'a"b', ["100%", "n"], **settings)
+    rows = load(postgres.url, 'a"b', ["100%", "n"], **settings)
     assert (len(rows), rows[0]) == (8100, ("0,5", "1"))
     assert "'x'" in load.warnings[0]
-    assert load(server.url, 'Erp.a"b', ["n"], source_filter="n < 0") == []
+    assert load(postgres.url, 'Erp.a"b', ["n"], source_filter="n < 0") == []
     with pytest.raises(DeliveryRefused, match="lacks the declared column 'm'"):
-        load(server.url, 'Erp.a"b', ["m"])
+        load(postgres.url, 'Erp.a"b', ["m"])
     with pytest.raises(DeliveryRefused, match=r"absent of connection c: the query failed.*does not exist"):
-        load(server.url, "absent", ["n"])
+        load(postgres.url, "absent", ["n"])
 
 
-def test_postgres_is_only_read(server, sql, load):
+def test_postgres_is_only_read(postgres, sql, load):
     sql("create sequence counter; create view one as select 1 n")
     with pytest.raises(DeliveryRefused, match="read-only"):
-        load(server.url, "one", ["n"], source_filter="nextval('counter') > 0")
+        load(postgres.url, "one", ["n"], source_filter="nextval('counter') > 0")
 
 
-def test_an_interrupted_query_is_refused(server, sql, load):
+def test_an_interrupted_query_is_refused(postgres, sql, load):
     sql("create view many as select generate_series(1, 9000) n")
     cut = "case when n < 5000 then true else pg_terminate_backend(pg_backend_pid()) end"
     with pytest.raises(DeliveryRefused, match="broke off"):
-        load(server.url, "many", ["n"], source_filter=cut)
+        load(postgres.url, "many", ["n"], source_filter=cut)
 
 
 @pytest.mark.parametrize(
@@ -111,9 +104,9 @@ def test_an_interrupted_query_is_refused(server, sql, load):
         "Server=127.0.0.1,{port};PWD={{hunter2",
     ],
 )
-def test_secrets_stay_out_of_errors(server, load, url):
+def test_secrets_stay_out_of_errors(postgres, load, url):
     with pytest.raises(DeliveryRefused, match="connection string") as refusal:
-        load(url.format(port=server.port), "t", ["n"])
+        load(url.format(port=postgres.port), "t", ["n"])
     assert "hunter2" not in "".join(traceback.format_exception(refusal.value))
 
 
