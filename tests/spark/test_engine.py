@@ -113,3 +113,13 @@ def test_an_absent_server_is_a_clear_error_and_the_delivery_waits(project, url):
     project.write("metadata/config.yaml", {"Engine": "spark", "SparkUrl": url})
     project.load("stock", "sku,qty\nP1,2\n")
     assert project.history("stock", "qty") == [[("+", "1")], [("+", "2")]]
+
+
+def test_a_feed_warns_of_the_events_that_it_loses(project):
+    columns = [*SKU_AND_QTY, column("op"), column("seq")]
+    project.define("stock", columns, LoadMode="changes", SequenceBy="seq", DeleteWhen="op = 'D'")
+    for events in ("A,1,I,9\nB,1,I,9\n", "A,2,I,9\nB,1,I,10\n"):
+        project.load("stock", f"sku,qty,op,seq\n{events}", only=TABLES[:2])
+    as_text, tie = project.warnings
+    assert "10 counts as older than 9" in as_text
+    assert "Dropped 1 event with the sequence" in tie

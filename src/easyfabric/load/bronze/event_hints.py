@@ -36,11 +36,11 @@ def warn_of_numbers_as_text(step: Step, engine: Engine, plan: EventPlan, landed:
             continue
         name = engine.dialect.quote(column.name)
         values = f"select {name} from {landed} as landed union all select {name} from {last_versions} as earlier"
-        ((are_numbers, differ_in_length),) = engine.rows(
-            f"select count(try_cast({name} as bigint)) = count({name}), min(length({name})) < max(length({name})) "
-            f"from ({values}) as sequences"
+        ((others, shortest, longest),) = engine.rows(
+            f"select count(case when try_cast({name} as bigint) is null then {name} end) as others, "
+            f"min(length({name})) as shortest, max(length({name})) as longest from ({values}) as sequences"
         )
-        if are_numbers and differ_in_length:
+        if not others and shortest != longest:
             step.warn(
                 f"The sequence {column.name} holds numbers but is declared as text, so 10 counts as older than 9. "
                 f"Give it `SourceDataType: bigint` in {step.table.place.file}."
@@ -50,10 +50,8 @@ def warn_of_numbers_as_text(step: Step, engine: Engine, plan: EventPlan, landed:
 def warn_of_ties_with_history(step: Step, engine: Engine, plan: EventPlan, landed: str, last_versions: str) -> None:
     """Such an event is stale like a replay, but it brings a change that history will never have."""
     names = [*plan.rules.key, *plan.rules.sequence_names]
-    ties = plan.ties(landed, last_versions)
-    for total, *row in engine.rows(
-        f"select count(*) over (), {engine.dialect.listed(names)} from ({ties}) as ties limit 1"
-    ):
+    outputs = f"count(*) over () as {engine.dialect.quote('tie count')}, {engine.dialect.listed(names)}"
+    for total, *row in engine.rows(f"select {outputs} from ({plan.ties(landed, last_versions)}) as ties limit 1"):
         step.warn(
             f"Dropped {counted(total, 'event')} with the sequence of the key's last version but with other values, "
             f"such as {shown_row(names, row)}. If these are later changes, add a column to SequenceBy in "
