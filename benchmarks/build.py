@@ -1,6 +1,7 @@
 """Whole builds, timed beside their peers in one run. Run it while nothing else does.
 
     python benchmarks/build.py [peers] [cores] [partial] [history] [large] [many] [small] [recent] [backfill] [wide]
+                               [years]
 
 `small` compares with the checkout that --release names.
 dlt takes part if it is installed, here or in the Python that DLT_PYTHON names.
@@ -22,7 +23,7 @@ from statistics import median
 
 import duckdb
 from deltalake import DeltaTable
-from growth import backfill, recent, small, wide
+from growth import backfill, recent, small, wide, years
 from peers import DbtSnapshot, Dlt, Duckrun, Script
 from workload import COLUMNS, Ours, Timing, rows_sql, two_days, write_csv
 
@@ -145,9 +146,8 @@ def many(folder: Path, rows: int) -> None:
 
 
 if __name__ == "__main__":
-    cases = {
-        case.__name__: case for case in (peers, cores, partial, history, large, many, small, recent, backfill, wide)
-    }
+    every_case = (peers, cores, partial, history, large, many, small, recent, backfill, wide, years)
+    cases = {case.__name__: case for case in every_case}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cases", nargs="*", metavar="CASE")
     parser.add_argument("--rows", type=int, default=5_000_000)

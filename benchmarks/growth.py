@@ -12,7 +12,7 @@ from unittest.mock import patch
 
 from workload import Ours, rows_sql, two_days, write_csv
 
-# The backfill and the wide table load in this process, as the tests do, so that dbt's start does not hide them.
+# Some cases load in this process, as the tests do, so that dbt's start does not hide them.
 sys.path.append(str(Path(__file__).resolve().parent.parent / "tests"))
 
 ROUNDS = 3
@@ -95,6 +95,65 @@ def backfill(folder: Path, rows: int) -> None:
     first, last = mean(seconds[:tenth]), mean(seconds[-tenth:])
     print(f"Of {files} files, the first {tenth} take {first:.3f} s of CPU each, and the last {last:.3f} s.")
     print(f"That is {last / first:.2f} times as long, and {last / seconds[0]:.2f} times the very first of them.")
+
+
+def years(folder: Path, rows: int) -> None:
+    """Build one object each day for five years, without `maintain`.
+
+    delta-rs reads the real clock, so the days are short instead: the tables' retentions span about 7 and 30 builds.
+    """
+    from projects import Project
+
+    from easyfabric import ConfigManager, maintenance, report
+    from easyfabric.lake import session, transaction
+    from easyfabric.lake.lakehouse import Lakehouse
+
+    days, month = scaled(1825, rows, 60), 30
+
+    def build(project: Project, day: int, *, monitors: bool = True) -> float:
+        project.deliver("stock", "sku,qty\n" + "".join(f"{sku},{0 if sku % 100 else day}\n" for sku in range(1000)))
+        started = time.process_time()
+        project.load("stock")
+        manager = ConfigManager(project.root)
+        lakehouse = Lakehouse(manager.config)
+        maintenance.sweep(manager, lakehouse=lakehouse)
+        if monitors:
+            report.refresh_monitoring(con, lakehouse, {})
+        return time.process_time() - started
+
+    def stored(project: Project) -> str:
+        files = [file for file in project.root.glob("lakehouse/*/Tables/**/*") if file.is_file()]
+        return f"{len(files):,} files of {sum(file.stat().st_size for file in files) / 1e6:.1f} MB"
+
+    trial, old, young = projects = [Project(folder / name) for name in ("trial", "old", "young")]
+    for project in projects:
+        project.define("stock")
+    with session.connect(None) as con:
+        # The first builds import the code, and the next tell how long a day is.
+        build(trial, 0)
+        build(trial, 1)
+        started = time.monotonic()
+        for day in range(2, 10):
+            build(trial, day, monitors=False)
+        milliseconds = round((time.monotonic() - started) / 8 * 1000)
+        retentions = {
+            "delta.deletedFileRetentionDuration": f"interval {7 * milliseconds} milliseconds",
+            "delta.logRetentionDuration": f"interval {30 * milliseconds} milliseconds",
+        }
+        with patch.dict(transaction.NEW_TABLE_PROPERTIES, retentions):
+            for day in range(days - month):
+                # To save time, one refresh of the monitoring models catches up with ten sweeps.
+                build(old, day, monitors=(days - month - day) % 10 == 1)
+                if day + 1 in (90, 365):
+                    print(f"After {day + 1} days the tables have {stored(old)}.")
+            build(young, 0)
+            # The two take turns, so that a slow spell of the machine falls on both.
+            pairs = [(build(young, day + 1), build(old, days - month + day)) for day in range(month)]
+    week, last_month = mean(first for first, _ in pairs[:7]), mean(last for _, last in pairs)
+    print(f"After {days:,} days the tables have {stored(old)}.")
+    print(f"A build takes {week:.3f} s of CPU in the first week, and {last_month:.3f} s in the last month.")
+    first_month = mean(first for first, _ in pairs)
+    print(f"That is {last_month / week:.2f} times as long, and {last_month / first_month:.2f} times the first month.")
 
 
 def wide(folder: Path, rows: int) -> None:

@@ -1,15 +1,19 @@
 """Deleting what a table no longer needs. delta-rs would use batch deletes, which OneLake is reported to refuse."""
 
 import re
+import time
 from datetime import UTC, datetime, timedelta
 
 from easyfabric.lake import storage
+from easyfabric.lake.delta_log import removed_files
 from easyfabric.lake.failures import writing
 from easyfabric.lake.replay import LOG, log_segment, version_of
 from easyfabric.lake.snapshot import Snapshot
 
 _INTERVAL = re.compile(r"(?i)(?:interval\s+)?(\d+)\s+(microsecond|millisecond|second|minute|hour|day|week)s?")
 _VERSIONED = re.compile(r"\d{20}\.")
+# A clone's log may name files in another table's folder.
+_OWN_DATA_FILE = re.compile(r"[\w-][\w.-]*\.parquet", re.ASCII)
 
 
 def clean_log(snapshot: Snapshot, older_than: timedelta | None = None) -> None:
@@ -36,8 +40,29 @@ def _log_retention(snapshot: Snapshot) -> timedelta | None:
     """Return None where the log is to be kept, which includes a retention that we cannot read."""
     if snapshot.properties.get("delta.enableExpiredLogCleanup", "true").lower() != "true":
         return None
-    found = _INTERVAL.fullmatch(snapshot.properties.get("delta.logRetentionDuration", "30 days").strip())
+    return _interval(snapshot.properties.get("delta.logRetentionDuration", "30 days"))
+
+
+def _interval(text: str) -> timedelta | None:
+    found = _INTERVAL.fullmatch(text.strip())
     return timedelta(**{f"{found[2].lower()}s": int(found[1])}) if found else None
+
+
+def delete_expired_files(snapshot: Snapshot) -> None:
+    """Delete the data files that a commit took out of the table longer ago than its retention.
+
+    Only the log is consulted, so this needs no listing, and never meets a file that a run is about to commit.
+    """
+    table = snapshot.table
+    retention = _interval(snapshot.properties.get("delta.deletedFileRetentionDuration", "7 days"))
+    if retention is None:
+        return
+    with writing(table):
+        removed, live = removed_files(table, snapshot.stored), {file.path for file in snapshot.files}
+        cutoff = (time.time() - retention.total_seconds()) * 1000
+        expired = {path for path, at in removed.items() if at < cutoff and _OWN_DATA_FILE.fullmatch(path)} - live
+        table.memory.files_seen.get(table.uri, set()).difference_update(expired)
+        storage.delete_files(f"{table.uri}/{path}" for path in sorted(expired))
 
 
 def vacuum(snapshot: Snapshot, retention_hours: int | None, *, dry_run: bool = False, at_once: bool = False) -> int:

@@ -15,7 +15,7 @@ from easyfabric.lake.stage import stage
 from easyfabric.lake.storage import without_secrets
 from easyfabric.sqltext import quote
 
-SMALL_FILES_ALLOWED = 32
+SMALL_FILES_ALLOWED = 16
 # On object storage each file costs a request.
 SMALL_REMOTE_FILES_ALLOWED = 6
 _SMALL_FILE_BYTES = 2**20

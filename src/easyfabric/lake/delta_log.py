@@ -7,6 +7,7 @@ import copy
 import json
 import os
 import shutil
+import sys
 import tempfile
 import threading
 import weakref
@@ -273,6 +274,26 @@ def _actions(commit: bytes, kind: str) -> list[Mapping[str, Any]]:
     marker = f'"{kind}"'.encode()
     lines = b",".join(line for line in commit.splitlines() if marker in line)
     return [action[kind] for action in json.loads(b"[%b]" % lines) if action.get(kind)]
+
+
+def removed_files(table: Table, opened: TableVersion) -> dict[str, int]:
+    """Return when each data file last left the table, in milliseconds. Checkpoints forget that after the retention."""
+    import pyarrow.parquet as pq
+
+    removed: dict[str, int] = {}
+    for name, _ in opened.segment.files if opened.segment else ():
+        data = opened.content[name] if table.is_remote else Path(table.uri, LOG, name).read_bytes()
+        if name.endswith(".json"):
+            actions = _actions(data, "remove")
+        else:
+            wanted = ["remove.path", "remove.deletionTimestamp"]
+            columns = pq.ParquetFile(pa.BufferReader(data)).read(wanted, use_threads=False).columns
+            actions = list(filter(None, columns[0].to_pylist())) if columns else []
+        for action in actions:
+            # A removal without a time never grows old.
+            moment = action.get("deletionTimestamp") or sys.maxsize
+            removed[action["path"]] = max(moment, removed.get(action["path"], 0))
+    return removed
 
 
 def commit_info(table: Table, version: int) -> Mapping[str, Any] | None:

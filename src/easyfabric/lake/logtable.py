@@ -16,7 +16,6 @@ from easyfabric.lake.snapshot import Snapshot, open_table
 from easyfabric.lake.transaction import NEW_TABLE_PROPERTIES, commit_options, committing, creating
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_PROPERTIES = NEW_TABLE_PROPERTIES | {"delta.appendOnly": "true"}
 
 
 def append_rows(table: Table, types: Mapping[str, str], rows: Sequence[Sequence[Any]]) -> None:
@@ -48,7 +47,9 @@ def _create(table: Table, data: arrow.Table) -> None:
     options = commit_options(CommitProperties(max_commit_retries=0))
     with creating(table) as location:
         try:
-            write_deltalake(location, data, configuration=_PROPERTIES, **options)
+            write_deltalake(
+                location, data, configuration=NEW_TABLE_PROPERTIES | {"delta.appendOnly": "true"}, **options
+            )
         except (DeltaError, FileExistsError) as error:
             if open_table(table) is None:
                 raise

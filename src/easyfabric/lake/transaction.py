@@ -1,8 +1,8 @@
 """How a commit that delta-rs writes reaches its table.
 
 On a disk delta-rs commits by itself. For object storage it commits to a local copy of the log, and we upload the new
-files, so that we decide on retries and can recognise a commit whose answer was lost. Checkpoints and the cleaning of
-the log come afterwards, and cannot fail a commit.
+files, so that we decide on retries and can recognise a commit whose answer was lost. Checkpoints and the deleting of
+what has expired come afterwards, and cannot fail a commit.
 """
 
 import shutil
@@ -16,7 +16,7 @@ from deltalake.exceptions import CommitFailedError
 
 from easyfabric.errors import LakehouseError
 from easyfabric.lake import storage
-from easyfabric.lake.cleanup import clean_log
+from easyfabric.lake.cleanup import clean_log, delete_expired_files
 from easyfabric.lake.delta_log import Content, local_copy, log_of
 from easyfabric.lake.failures import writing
 from easyfabric.lake.lakehouse import Table
@@ -71,6 +71,7 @@ def committing(base: Snapshot, *also_needed: Snapshot) -> Iterator[DeltaTable]:
         with suppress(LakehouseError):
             if (latest := open_table(table)) is not None:
                 checkpoint(latest)
+                delete_expired_files(latest)
                 clean_log(latest)
 
 

@@ -16,7 +16,7 @@ from easyfabric.load.step import Step
 from easyfabric.metadata.confidential import disclosing, disclosure_of
 from easyfabric.metadata.model import Layer
 
-# Each load adds a file to history, and on object storage each file costs later loads a request.
+# Each load adds a file to history, which every later load opens. On object storage that costs a request.
 _SMALL_HISTORY_FILE_BYTES = 8 * 2**20
 _LOADERS: dict[tuple[Layer, str], Callable[[Step], None]] = {
     ("Bronze", "dbo"): load_landing,
@@ -35,6 +35,8 @@ def load_table(step: Step, layer: Layer, schema: str, spent: float = 0) -> float
             _LOADERS[layer, schema](step)
             if schema == "his" and (history := step.location(layer, schema)).is_remote:
                 merge_small_files(history, _SMALL_HISTORY_FILE_BYTES)
+            elif schema == "his" and step.rows_affected:
+                merge_small_files(history)
     except EasyFabricError as error:
         status = "refused" if isinstance(error, DeliveryRefused | ConversionFailed) else "failed"
         step.record(layer, schema, status, str(error))

@@ -3,11 +3,12 @@
 import threading
 
 from easyfabric.lake import commit
+from easyfabric.lake.compaction import merge_small_files
 from easyfabric.lake.read import relation
 from easyfabric.lake.retry import retry_lost_race
 from easyfabric.lake.stage import describe, stage
 from easyfabric.load.step import Step
-from easyfabric.metadata.confidential import hidden_names
+from easyfabric.metadata.confidential import Disclosure, disclosing, hidden_names
 from easyfabric.plan.dialect import DUCKDB
 from easyfabric.runlog import current_run_id
 from easyfabric.runlog.recovery import open_log_table
@@ -46,4 +47,7 @@ def _append_new(step: Step, found: str) -> int:
         if lacking := [name for name in REJECT_COLUMNS if name not in base.columns]:
             base = commit.add_text_columns(base, lacking)
         commit.append(base, staged)
+        # With every column hidden, the merged file has no bounds either.
+        with disclosing(Disclosure()):
+            merge_small_files(table)
     return staged.rows

@@ -9,6 +9,7 @@ from easyfabric.engines.engine import row_count
 from easyfabric.errors import DeliveryRefused, NoFilesFound, UnreadableFile
 from easyfabric.fingerprint import fingerprint
 from easyfabric.lake import commit
+from easyfabric.lake.compaction import has_many_small_files, merge_small_files
 from easyfabric.lake.lost_files import describe_lost_files
 from easyfabric.lake.snapshot import Snapshot
 from easyfabric.lake.stage import Staged
@@ -77,6 +78,8 @@ def _land_each(step: Step, tables: BronzeTables) -> None:
     landed_rows: list[int] = []
     for files, following in zip_longest(waiting, waiting[1:]):
         tables = history.without_pending_delivery(step)
+        if landed_rows and step.table.keep_history:
+            tables = _with_few_history_files(step, tables)
         try:
             delivery = _new_delivery(step, tables, files)
             selection.warn_of_rows_that_stay(step, tables, files)
@@ -92,6 +95,15 @@ def _land_each(step: Step, tables: BronzeTables) -> None:
         step.record("Bronze", "dbo", "unchanged", "no new file was loaded", files_skipped=skipped)
     if len(landed_rows) > 1:
         step.summary = f"{counted(sum(landed_rows), 'row')} landed in {len(landed_rows):,} loads"
+
+
+def _with_few_history_files(step: Step, tables: BronzeTables) -> BronzeTables:
+    """Keep a backfill from slowing down. On object storage a merge costs requests, and waits for the history node."""
+    his = tables.history
+    if his is None or his.table.is_remote or not has_many_small_files(his):
+        return tables
+    merge_small_files(his.table)
+    return history.without_pending_delivery(step)
 
 
 def files_or_none(step: Step, tables: BronzeTables, *, keep_copies: bool = True) -> list[SourceFile]:

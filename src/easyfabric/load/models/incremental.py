@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from easyfabric.lake import commit
+from easyfabric.lake.compaction import has_many_small_files, merge_small_files
 from easyfabric.lake.lakehouse import Table
 from easyfabric.lake.lost_files import describe_lost_files, require_all_files
 from easyfabric.lake.read import empty_relation, is_plain_parquet, relation
@@ -89,6 +90,8 @@ def _extend(build: ModelBuild, base: Snapshot) -> Stored:
         commit.replace(build.table, base, written)
     elif changed or new.rows:
         commit.append(base, written, remove=[file.path for file in changed])
+        if has_many_small_files(base):
+            merge_small_files(build.table)
     return Stored(f"{counted(new.rows, 'row')} added", affected=new.rows)
 
 

@@ -1,0 +1,117 @@
+"""What a build merges and deletes by itself, so that tables neither slow down nor fill the storage."""
+
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from deltalake import DeltaTable
+from projects import TABLES
+
+from easyfabric import ConfigManager, maintenance
+from easyfabric.lake import cleanup, commit, compaction, session, transaction
+from easyfabric.lake.lakehouse import Lakehouse
+from easyfabric.lake.snapshot import open_table
+from easyfabric.lake.stage import stage
+from easyfabric.metadata import load_config, load_project
+from easyfabric.operations import thin_log
+
+
+def days_pass(monkeypatch, days):
+    monkeypatch.setattr(cleanup, "time", SimpleNamespace(time=lambda: time.time() + days * 24 * 3600))
+
+
+def data_files(folder):
+    return {file.name for file in Path(folder).glob("*.parquet")}
+
+
+def test_histories_merge_and_replaced_files_go_and_loads_and_rollbacks_see_no_difference(project, monkeypatch):
+    monkeypatch.setattr(compaction, "SMALL_FILES_ALLOWED", 3)
+    monkeypatch.setattr(transaction, "CHECKPOINT_INTERVAL", 1)
+    days_pass(monkeypatch, 8)
+    project.define("stock", FileMode="each")
+    files = [(f"{day}.csv", f"sku,qty\nP0,{day}\n") for day in range(8)]
+    project.load("stock", dict(files[:4]))
+    assert len(project.delta("Bronze.his", "stock").file_uris()) == 2
+    for day in range(4, 8):
+        project.load("stock", dict(files[: day + 1]), run_id=f"day{day}")
+    for layer, typed in (("Bronze", str), ("Silver", int)):
+        assert project.history("stock", "qty", layer=layer) == [[("+", typed(day))] for day in range(8)]
+    for table in TABLES:
+        live = {Path(uri).name for uri in project.delta(table, "stock").file_uris()}
+        assert data_files(project.path(table, "stock")) == live
+        assert len(live) < 3
+    assert not any(load["rebuilt"] for table in TABLES[2:] for load in project.loads("stock", table))
+    assert project.warnings == []
+
+    assert project.command("rollback", "stock", "--run-id", "day5", "--and-later", "--yes").exit_code == 0
+    assert project.history("stock", "qty") == [[("+", str(day))] for day in range(5)]
+    assert project.rows("Silver.dbo", "stock", "qty") == [(4,)]
+    project.load("stock")
+    assert project.history("stock", "qty") == [[("+", str(day))] for day in range(8)]
+
+
+@pytest.fixture
+def table(project, monkeypatch):
+    """A table of three versions, with a checkpoint after each."""
+    monkeypatch.setattr(transaction, "CHECKPOINT_INTERVAL", 1)
+    table = Lakehouse(load_config(project.root)).table("Gold", "dbo", "numbers")
+    with session.connect(project.root) as con:
+        for number in range(3):
+            commit.replace(table, open_table(table), stage(con, f"select {number} as n", project.root / "staged"))
+    return table
+
+
+@pytest.mark.parametrize(
+    ("retention", "days", "left"),
+    [(None, 6.9, 3), (None, 7.1, 1), ("interval 4 weeks", 27, 3), ("interval 4 weeks", 29, 1)],
+)
+def test_a_replaced_file_stays_for_the_retention(table, monkeypatch, retention, days, left):
+    if retention:
+        DeltaTable(table.uri).alter.set_table_properties({"delta.deletedFileRetentionDuration": retention})
+    days_pass(monkeypatch, days)
+    commit.set_state(open_table(table), {})
+    assert len(data_files(table.uri)) == left
+    assert not open_table(table).lost_files
+
+
+def test_a_restored_file_and_one_that_is_not_committed_yet_stay(table, monkeypatch):
+    Path(table.uri, "part-being-committed.parquet").write_bytes(b"x")
+    first = open_table(table, 0)
+    DeltaTable(table.uri).restore(0)
+    days_pass(monkeypatch, 100)
+    commit.set_state(open_table(table), {})
+    assert data_files(table.uri) == {first.files[0].path, "part-being-committed.parquet"}
+
+
+def test_a_file_that_cannot_be_deleted_fails_no_commit(table, monkeypatch):
+    replaced = Path(table.uri, open_table(table, 0).files[0].path)
+    replaced.unlink()
+    replaced.mkdir()
+    days_pass(monkeypatch, 8)
+    commit.set_state(open_table(table), {"probe": 1})
+    assert open_table(table).state_value("probe") == 1
+
+
+def test_the_rejects_merge_without_putting_values_in_their_log(project, monkeypatch):
+    monkeypatch.setattr(compaction, "SMALL_FILES_ALLOWED", 2)
+    project.define("stock", ConversionViolationAction="setnull")
+    for value in ("oops", "whoops"):
+        project.load("stock", f"sku,qty\nP0,{value}\n")
+    assert len(project.records("Meta.dbo", "rejects")) == 2
+    assert len(project.delta("Meta.dbo", "rejects").file_uris()) == 1
+    assert not any("oops" in file.read_text() for file in project.path("Meta.dbo", "rejects").glob("_delta_log/*.json"))
+
+
+def test_a_rollback_finds_an_old_run_after_the_log_was_thinned(project, monkeypatch):
+    monkeypatch.setattr(thin_log, "_CUTOFFS", thin_log._CUTOFFS.replace(f"= {thin_log.COUNTS_KEPT}", "= 1"))
+    project.define("stock")
+    for day in range(4):
+        project.load("stock", f"sku,qty\nP0,{day}\n", run_id=f"day{day}")
+        maintenance.sweep(ConfigManager(project.root))
+    assert thin_log.thin_log(load_project(project.root), 0, dry_run=False)
+    assert [len(project.loads("stock", table)) for table in TABLES[:2]] == [2, 4]
+
+    assert project.command("rollback", "stock", "--run-id", "day1", "--and-later", "--yes").exit_code == 0
+    assert project.history("stock", "qty") == [[("+", "0")]]
+    assert project.rows("Silver.dbo", "stock", "qty") == [(0,)]
