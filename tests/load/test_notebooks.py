@@ -94,6 +94,12 @@ def script(root, code):
     (root / "notebooks/Hook.py").write_text(code, encoding="utf-8")
 
 
+def fabric_script(root, code):
+    """A notebook as Fabric keeps it in Git."""
+    cells = {"PARAMETERS CELL": 'param001 = ""', "METADATA": "# META {}", "CELL": code}
+    script(root, "".join(f"# {kind} {'*' * 20}\r\n\r\n{text}\r\n\r\n" for kind, text in cells.items()))
+
+
 def ipynb(root, *sources):
     """A notebook as Fabric exports it, whose first cell holds the parameters' defaults."""
     cells = [
@@ -131,7 +137,7 @@ def survivors(root):
     return list(filter(is_alive, pids))
 
 
-@pytest.mark.parametrize("write", [script, pytest.param(ipynb, marks=papermill)])
+@pytest.mark.parametrize("write", [script, fabric_script, pytest.param(ipynb, marks=papermill)])
 def test_parameters_arrive_as_text_in_this_python(root, write):
     write(root, REPORT)
     assert json.loads(run(root)) == [EXPECTED, EXPECTED | {"object": "int_customers"}, str(root), str(root), sys.prefix]

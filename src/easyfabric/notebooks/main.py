@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 import runpy
 import sys
 import traceback
@@ -11,13 +12,21 @@ from typing import Any
 
 # A Unix socket's path takes about 100 bytes at most.
 _LONGEST_SOCKET_FOLDER = 80
+# Fabric keeps a notebook in Git as a script, with a comment before each cell. This finds the end of one cell.
+_PARAMETERS_CELL = re.compile(rb"(?ms)^# PARAMETERS CELL \*{4}.*?^(?=# [A-Z ]+ \*{4})")
 
 
 def run_script(path: Path, parameters: dict[str, str]) -> None:
     sys.argv = [str(path)]
     sys.path.insert(0, str(path.parent))
     try:
-        runpy.run_path(str(path), parameters, "__main__")
+        source = path.read_bytes()
+        if cell := _PARAMETERS_CELL.search(source):
+            # That cell assigns defaults. Ours follow on the line of the next comment, so line numbers stay as they are.
+            code = source[: cell.end()] + f"globals().update({parameters!a})  ".encode() + source[cell.end() :]
+            exec(compile(code, path, "exec"), {"__name__": "__main__", "__file__": str(path), **parameters})
+        else:
+            runpy.run_path(str(path), parameters, "__main__")
     except Exception as error:
         frames = error.__traceback__
         while frames and frames.tb_frame.f_code.co_filename != str(path):
@@ -78,7 +87,8 @@ def _manager_of_this_python(scratch: Path) -> Any:
 
         @property
         def kernel_spec(self) -> KernelSpec:
-            argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}", "--log-level=ERROR"]
+            # Jupyter interrupts a kernel before it shuts it down, and the kernel may log that as an error.
+            argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}", "--log-level=CRITICAL"]
             # What a child process prints reaches our output directly, and would otherwise show twice.
             argv.append("--IPKernelApp.capture_fd_output=False")
             return KernelSpec(argv=argv, language="python", display_name="Python")
