@@ -62,8 +62,8 @@ def main(folder: Path, rows: int, days: int, delay_ms: float, *, show_requests: 
         print(f"A later day takes {median(ratios):.2f} times as long as on a disk.")
         for project in (local, cloud):
             project.define(HistorySettings={"BronzeSkipDelete": True})
-        for revision in (100, 101):
-            build("1,000 changed rows alone", rows_sql("select range * 5 as i from range(1000)", str(revision)))
+        for age, first in (("newest", rows - 1000), ("oldest", 0)):
+            build(f"the {age} 1,000 keys alone", rows_sql(f"select range + {first} as i from range(1000)", "100"))
 
 
 if __name__ == "__main__":

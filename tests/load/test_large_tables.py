@@ -124,6 +124,21 @@ def test_small_files_do_not_pile_up_where_rows_are_only_added(tmp_path, monkeypa
     assert project.rows("Silver.dbo", "stock", "id", "qty") == [(key, key) for key in range(7)]
 
 
+def test_a_table_that_fits_one_file_is_cut_between_its_row_groups(tmp_path, monkeypatch):
+    monkeypatch.setattr(stage, "_QUICK_TO_WRITE", f"row_group_size {GROUP}, file_size_bytes '1GB'")
+    monkeypatch.setattr(merge, "PIECE_BYTES", 20_000)
+    project, rows = Project(tmp_path), {key: key for key in range(ROWS)}
+    project.define("stock", COLUMNS, **PARTIAL)
+    project.load("stock", csv(rows))
+    before = files(project, "Silver.dbo")
+    project.load("stock", csv({5000: 1}))
+
+    assert len(before & files(project, "Silver.dbo")) >= 2
+    assert sorted(project.rows("Silver.dbo", "stock", "id", "qty")) == sorted((rows | {5000: 1}).items())
+    bounds = sorted((each["minValues"]["id"], each["maxValues"]["id"]) for each in statistics(project, "Silver.dbo"))
+    assert [key for least, greatest in bounds for key in range(least, greatest + 1)] == list(rows)
+
+
 def statistics(project, table):
     log = (project.path(table, "stock") / "_delta_log" / f"{0:020}.json").read_text().splitlines()
     return sorted((json.loads(action["add"]["stats"]) for action in map(json.loads, log) if "add" in action), key=repr)

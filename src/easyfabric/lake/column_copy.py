@@ -1,8 +1,9 @@
-"""A table's rows staged for another table by copying their encoded columns, which costs a tenth of encoding them."""
+"""Staging rows by copying their encoded columns, which costs a tenth of encoding them again."""
 
 import io
 import uuid
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 
 import pyarrow as pa
@@ -42,6 +43,23 @@ def copy_columns(
             write_columns(target, [columns[name] for name in types])
         files.append(measured(str(path), types))
     return Staged(types, files)
+
+
+def in_pieces(staged: Staged, piece_bytes: int) -> Staged:
+    """Cut staged files on this machine between their row groups, into files of about this size."""
+    files = []
+    for file in staged.files:
+        if (wanted := round(file.size / piece_bytes)) < 2:
+            files.append(file)
+            continue
+        with Path(file.path).open("rb") as handle:
+            stored = Parts.of(handle)
+            groups, columns = len(stored.group_rows), [(stored, position) for position in range(len(stored.names))]
+            for start, end in pairwise(sorted({groups * number // wanted for number in range(wanted + 1)})):
+                with Path(f"{file.path}.{start}").open("wb") as target:
+                    write_columns(target, columns, range(start, end))
+                files.append(measured(f"{file.path}.{start}", staged.types))
+    return Staged(staged.types, files)
 
 
 def _constant_column(name: str, value: int, group_rows: Sequence[int]) -> Parts:

@@ -55,12 +55,17 @@ def drop_row_groups(file: BinaryIO, dropped: Collection[int]) -> None:
     file.truncate()
 
 
-def write_columns(target: BinaryIO, columns: Sequence[tuple[Parts, int]]) -> None:
-    """Write a file of these columns, each a file and a position in it. All need the same `group_rows`."""
+def write_columns(target: BinaryIO, columns: Sequence[tuple[Parts, int]], only: range | None = None) -> None:
+    """Write a file of these columns, each a file and a position in it. All need the same `group_rows`.
+
+    `only` limits it to some row groups.
+    """
     first = columns[0][0]
     target.write(_MAGIC)
     groups = []
     for index, rows in enumerate(first.group_rows):
+        if only is not None and index not in only:
+            continue
         start = target.tell()
         chunks = [_copy_chunk(target, parts, index, position) for parts, position in columns]
         size = sum(chunk[_CHUNK_METADATA].value[_BYTES].value for chunk in chunks)

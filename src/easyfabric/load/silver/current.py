@@ -12,7 +12,7 @@ from easyfabric.lake.types import delta_type
 from easyfabric.load.silver import collisions, conversion
 from easyfabric.load.silver.converted import convert_rows, record_rejects_of, require_live_rows_to_load
 from easyfabric.load.silver.history import can_follow, open_bronze, silver_scope, warn_of_new_nulls
-from easyfabric.load.silver.merge import merge_later_versions
+from easyfabric.load.silver.merge import in_files_to_replace, merge_later_versions
 from easyfabric.load.silver.state import SilverState, is_own_result, open_intact
 from easyfabric.load.step import NO_CHANGES, Step
 from easyfabric.plan.expectations import RulePlan
@@ -45,7 +45,7 @@ def _follow_history(step: Step, plan: SilverPlan) -> None:
     quarantine = SilverState.of(history).quarantine
     state = SilverState(plan.fingerprint, history.position, last_stamp(engine, history), quarantine=quarantine)
     if target is None or not can_follow(step, intact, plan.fingerprint, history, ("Silver", "his")):
-        staged = _staged_live_rows(step, plan, history)
+        staged = in_files_to_replace(step, _staged_live_rows(step, plan, history))
         facts = {"live_keys": staged.rows, "commit": str(commit.replace(location, target, staged, state.values))}
         changes = NO_CHANGES | {"inserted": staged.rows} if target is None else {}
         summary = counted(staged.rows, "current row")

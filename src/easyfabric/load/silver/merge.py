@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from easyfabric.engines.engine import count, later_than, row_count
 from easyfabric.lake import commit, read
+from easyfabric.lake.column_copy import in_pieces
 from easyfabric.lake.compaction import has_many_small_files
 from easyfabric.lake.provenance import Commit
 from easyfabric.lake.snapshot import DataFile, Snapshot
@@ -18,6 +19,8 @@ from easyfabric.sqltext import quote
 
 # Smaller files are written again together with the arriving rows, so that they do not pile up.
 SMALL_FILE_BYTES = 2**20
+# What is written of the table is cut into files of this size, unless there would be more than eight.
+PIECE_BYTES = 8 * 2**20
 _FILE_NUMBER = quote("file number")
 
 
@@ -43,6 +46,12 @@ def merge_later_versions(step: Step, plan: SilverPlan, target: Snapshot, history
     committed = _write(step, plan, target, replaced, arriving, state)
     facts = {"rebuilt": False, "live_keys": live_keys, "commit": str(committed), **state.quarantine.facts}
     step.record("Silver", "dbo", "loaded", changes_summary(changes), **facts, **changes)
+
+
+def in_files_to_replace(step: Step, staged: Staged) -> Staged:
+    """Return rows of Silver.dbo in files of which a later load can replace a few."""
+    is_modest = sum(file.size for file in staged.files) <= 8 * PIECE_BYTES
+    return in_pieces(staged, PIECE_BYTES) if is_modest and step.table.engine == "duckdb" else staged
 
 
 def _leaving(step: Step, plan: SilverPlan, history: Snapshot, later: str) -> str:
@@ -79,7 +88,7 @@ def _write(
     step: Step, plan: SilverPlan, target: Snapshot, replaced: _Replaced, arriving: str, state: SilverState
 ) -> Commit:
     def staged(*parts: str) -> Staged:
-        return step.engine.stage(" union all ".join(parts), target.table, plan.current_types)
+        return in_files_to_replace(step, step.engine.stage(" union all ".join(parts), target.table, plan.current_types))
 
     def kept(files: Sequence[DataFile]) -> str:
         is_all = len(files) == len(target.files)
