@@ -39,6 +39,8 @@ MODELS = {
     + "select timestamp '2025-01-01 23:00:00' + to_days(n::int) as moment, {{ day }} as day from range(3) t(n)",
     "batched": "{{ config(materialized='incremental', incremental_strategy='microbatch', event_time='moment', "
     "batch_size='day', begin='2025-01-01', concurrent_batches=true) }} from {{ ref('events') }}",
+    "keyed": "select 1 as part, range - 70 as id from range(200) union all "
+    "values (2, 5), (1, 63), (1, -1), (2, null), (2, null), (1, null)",
     "prices": DAY + "select 1 as id, {{ [day, 2] | min }} as price union all select 2, 9",
 }
 
@@ -51,6 +53,8 @@ def built(tmp_path_factory):
     in_gold = {"database": "Gold", "schema": "dbo"}
     described = {"description": "It's priced.", "columns": [{"name": "PRICE", "description": "In euros."}]}
     project.write("models/gold/docs.yml", {"models": [{"name": "prices", "config": DOCS, **described}]})
+    quick = {"unique_key": {"name": "quick", "arguments": {"columns": ["part", "id"], "integer_column": "id"}}}
+    project.write("models/gold/keyed.yml", {"models": [{"name": "keyed", "data_tests": [quick]}]})
     project.write("seeds/seeds.yml", {"seeds": [{"name": "codes", "config": in_gold | DOCS, **described}]})
     strategy = {"unique_key": "id", "strategy": "check", "check_cols": "all"}
     snapshot = {"name": "price_versions", "relation": "ref('prices')", "config": in_gold | strategy}
@@ -83,6 +87,10 @@ def test_merge_options(built, model, expected):
 def test_a_merge_that_is_unclear_is_refused(built):
     assert "several rows for the unique_key" in built.runs[1].message("ambiguous")
     assert "merge_exclude_columns names c" in built.runs[0].message("misspelled")
+
+
+def test_the_key_test_finds_each_repeated_whole_number(built):
+    assert built.runs[0].results["quick"]["failures"] == 3, built.runs[0].message("quick")
 
 
 def test_an_increment_rewrites_only_the_files_that_it_changes(built):

@@ -11,7 +11,7 @@ import servers
 from deltalake import DeltaTable
 from projects import TABLES, Project, column
 
-from easyfabric.lake import commit, for_spark, session, stage, upkeep
+from easyfabric.lake import column_copy, commit, for_spark, session, stage, upkeep
 from easyfabric.lake.lakehouse import Table
 from easyfabric.lake.snapshot import open_table
 
@@ -64,6 +64,11 @@ def lake(tmp_path_factory):
     with session.connect(folder, threads="1") as con:
         tables = {store(con, folder, f"rows_{rows}", ROWS.format(rows=rows)): rows for rows in SIZES}
         tables[store(con, folder, "gold", ROWS.format(rows=50), direct_lake=True)] = 50
+        original = store(con, folder, "original", f"select *, i as left_out from ({ROWS.format(rows=2 * GROUP + 20)})")
+        types = stage.describe(con, ROWS.format(rows=0)) | {"stamp": "BIGINT"}
+        copied = column_copy.copy_columns(open_table(original), types, folder / "staged", {"stamp": 7})
+        commit.replace(Table("copied", str(folder / "copied")), None, column_copy.in_pieces(copied, 2**18))
+        tables[Table("copied", str(folder / "copied"))] = 2 * GROUP + 20
         with pytest.MonkeyPatch.context() as earlier_release:
             earlier_release.setattr(commit, "readable_files", lambda staged: staged.files)
             for name in ("padded", "mended_padded"):
@@ -108,8 +113,10 @@ def test_spark_reads_every_file(lake, maintained):
         written.setdefault(str(path.parent), []).append(path)
     for name, paths in written.items():
         questions[name] = list(map(str, paths)), "select count(*), max(length(to_json(struct(*)))) from t"
+    questions["stamps"] = questions["copied"][0], "select stamp, count(*) from t where stamp > 6 group by stamp"
     answers = ask("spark", f"pyspark=={SPARK}", questions, folder)
 
+    assert len(questions["copied"][0]) == 3 and answers["stamps"] == [["7", str(2 * GROUP + 20)]]
     refusals = {"padded": "Invalid bit-packed run"} if SPARK == "3.5.10" else {}
     refusals |= {"unmarked": "READ_ANCIENT_DATETIME"} if SPARK < "4" else {}
     for table, rows in tables.items():
