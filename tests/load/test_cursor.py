@@ -9,7 +9,6 @@ from decimal import Decimal
 import psycopg
 import pyarrow as pa
 import pytest
-import servers
 from deltalake import DeltaTable, write_deltalake
 from projects import TABLES, column
 
@@ -143,15 +142,9 @@ def test_a_cursor_that_the_source_holds_as_text_misses_no_row(project, lite, kin
     assert ["does not sort by time" in warning for warning in project.warnings] == [True] * (read == "ABC")
 
 
-@pytest.fixture(scope="module")
-def server():
-    with servers.postgres() as running:
-        yield running
-
-
 @pytest.fixture
-def sql(server):
-    with psycopg.connect(server.url, autocommit=True) as session:
+def sql(postgres):
+    with psycopg.connect(postgres.url, autocommit=True) as session:
         session.execute(
             "drop table if exists stock; create table stock (sku text primary key, qty int, version timestamptz); "
             "insert into stock values ('A', 1, '2025-01-01 12:00:00.000001+02'), "
@@ -160,9 +153,9 @@ def sql(server):
         yield session.execute
 
 
-def test_microseconds_zones_the_boundary_and_infinity(project, server, sql):
+def test_microseconds_zones_the_boundary_and_infinity(project, postgres, sql):
     sql("alter role postgres set timezone = 'Asia/Tokyo'")
-    define(project, server.url, "datetimeoffset", SourceFilter="sku not like '%?' -- no tests")
+    define(project, postgres.url, "datetimeoffset", SourceFilter="sku not like '%?' -- no tests")
     load(project)
     sql("insert into stock values ('D', 1, '2025-01-01 19:00:00.000002+09'), ('F', 1, '9999-01-01'), ('?', 1, null)")
     assert load(project) == "BDF"
@@ -175,9 +168,9 @@ def test_microseconds_zones_the_boundary_and_infinity(project, server, sql):
 @pytest.mark.parametrize(
     ("settings", "found"), [({}, False), ({"CursorLag": 60}, True), ({"DetectDeletes": True}, True)]
 )
-def test_a_transaction_that_commits_late(project, server, sql, settings, found):
-    define(project, server.url, "datetimeoffset", **settings)
-    with psycopg.connect(server.url) as late:
+def test_a_transaction_that_commits_late(project, postgres, sql, settings, found):
+    define(project, postgres.url, "datetimeoffset", **settings)
+    with psycopg.connect(postgres.url) as late:
         late.execute("insert into stock values ('L', 1, '2025-01-01 09:59:30+00')")
         load(project)
     load(project)
@@ -185,8 +178,8 @@ def test_a_transaction_that_commits_late(project, server, sql, settings, found):
 
 
 @pytest.mark.parametrize("detects_deletes", [False, True])
-def test_a_source_that_was_restored(project, server, sql, detects_deletes):
-    define(project, server.url, "datetimeoffset", DetectDeletes=detects_deletes)
+def test_a_source_that_was_restored(project, postgres, sql, detects_deletes):
+    define(project, postgres.url, "datetimeoffset", DetectDeletes=detects_deletes)
     sql("drop table if exists backup; create table backup as select * from stock")
     sql("update stock set qty = 2, version = '2025-01-05' where sku = 'A'")
     sql("insert into stock values ('X', 1, '2025-01-05')")
@@ -201,9 +194,9 @@ def test_a_source_that_was_restored(project, server, sql, detects_deletes):
     assert (silver(project)["B"], load(project, only=TABLES[:1])) == (3, "Y")
 
 
-def test_numbers_in_a_text_column(project, server, sql):
+def test_numbers_in_a_text_column(project, postgres, sql):
     sql("alter table stock alter version type varchar(9) using '99'")
-    define(project, server.url)
+    define(project, postgres.url)
     load(project, only=TABLES[:2])
     sql("insert into stock values ('D', 1, '100'), ('E', 1, '98')")
     assert load(project, only=TABLES[:1]) == "ABCD"
@@ -223,9 +216,9 @@ def during_the_key_scan(monkeypatch, action):
     monkeypatch.setattr(databases.DatabaseSource, "_rows", interrupted)
 
 
-def test_a_connection_that_is_cut_during_the_key_scan_deletes_nothing(project, server, sql, monkeypatch):
+def test_a_connection_that_is_cut_during_the_key_scan_deletes_nothing(project, postgres, sql, monkeypatch):
     sql("insert into stock select n, 1, '2024-01-01' from generate_series(1, 5000) as n")
-    define(project, server.url, "datetimeoffset", DetectDeletes=True)
+    define(project, postgres.url, "datetimeoffset", DetectDeletes=True)
     load(project, only=TABLES[:2])
     before = project.versions("stock")
     others = "select pg_terminate_backend(pid, 5000) from pg_stat_activity where query ilike 'fetch%easyfabric%'"
@@ -235,8 +228,8 @@ def test_a_connection_that_is_cut_during_the_key_scan_deletes_nothing(project, s
     assert project.versions("stock") == before
 
 
-def test_rows_and_keys_are_of_one_moment(project, server, sql, monkeypatch):
-    define(project, server.url, "datetimeoffset", DetectDeletes=True)
+def test_rows_and_keys_are_of_one_moment(project, postgres, sql, monkeypatch):
+    define(project, postgres.url, "datetimeoffset", DetectDeletes=True)
     load(project)
     during_the_key_scan(monkeypatch, lambda moment: sql("delete from stock where sku = 'A'"))
     load(project)
