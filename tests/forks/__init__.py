@@ -40,8 +40,9 @@ def _address():
     line = [sys.executable, "-m", "forks.server", address]
     server = subprocess.Popen(line, cwd=tests, env=_ENVIRONMENT, text=True, **pipes)
     atexit.register(folder.cleanup)
+    atexit.register(server.wait)
     # The server ends when its input closes, which also happens if this process is killed.
-    atexit.register(server.communicate)
+    atexit.register(server.stdin.close)
     said = []
     while (text := server.stdout.readline()) != "listening\n":
         assert text, "".join(said)
