@@ -41,7 +41,7 @@ _POSTGRES = """
 _SQL_SERVER = """
     select s.name, o.name, case when o.type = 'V' then 1 else 0 end, c.name,
         case when type_name(c.system_type_id) in ('decimal', 'numeric')
-            then concat('decimal(', c.precision, ',', c.scale, ')')
+            then concat('decimal(', c.[precision], ',', c.scale, ')')
             else coalesce(type_name(c.system_type_id), type_name(c.user_type_id)) end,
         case when exists (
             select 1 from sys.indexes i
