@@ -59,6 +59,7 @@ class TableVersion:
         segment: Segment | None = None,
         content: Content | None = None,
         transactions: Mapping[str, int] | None = None,
+        opened: DeltaTable | None = None,
     ) -> None:
         self.segment = segment
         self.content = content or {}
@@ -68,7 +69,7 @@ class TableVersion:
             weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
             delta = DeltaTable(folder, version)
         else:
-            delta = DeltaTable(table.uri, version, storage_options=table.storage_options)
+            delta = opened or DeltaTable(table.uri, version, storage_options=table.storage_options)
         self._delta: DeltaTable | None = delta
         self.version: int = delta.version()
         self.schema, self.metadata = delta.schema(), delta.metadata()
@@ -87,8 +88,8 @@ class TableVersion:
             delta, self._delta = self._delta, None
         return delta
 
-    def with_state(self, segment: Segment, content: Content, transactions: Mapping[str, int]) -> "TableVersion":
-        """Return the next version, whose commit changed only state values. A commit on it opens the table anew."""
+    def with_same_rows(self, segment: Segment, content: Content, transactions: Mapping[str, int]) -> "TableVersion":
+        """Return the table after a checkpoint, or a commit of state values alone. A commit on it opens it anew."""
         self.add_actions  # noqa: B018
         later = copy.copy(self)
         later._delta, later.version = None, segment.version
@@ -112,6 +113,8 @@ class _Log:
         self._listed: dict[str, storage.StoredFile] = {}
         self._downloaded: dict[LogFile, bytes] = {}
         self._parsed: dict[LogFile, _LogFileState] = {}
+        # The table on which our last commit was made, and the files that it was read from.
+        self._used: tuple[DeltaTable, Segment] | None = None
 
     def open(self, table: Table, version: int | None) -> TableVersion:
         with self._lock:
@@ -142,6 +145,18 @@ class _Log:
         with self._lock:
             self._downloaded[name, etag] = content
 
+    def keep_handle(self, delta: DeltaTable, segment: Segment) -> None:
+        """Keep a table on a disk after a commit, as moving it to the next version costs half as much as opening it."""
+        with self._lock:
+            self._used = delta, segment
+
+    def _moved_on(self, segment: Segment) -> DeltaTable | None:
+        used, self._used = self._used, None
+        if used is None or used[1].files != segment.files[: len(used[1].files)]:
+            return None
+        used[0].update_incremental()
+        return used[0] if used[0].version() == segment.version else None
+
     def _read(self, table: Table, version: int | None, segment: Segment | None) -> TableVersion:
         if segment is not None:
             # A file may have been cleaned away since the listing. delta-rs says best what is wrong with a damaged one.
@@ -158,11 +173,12 @@ class _Log:
                 data = content[file[0]] if table.is_remote else Path(self._folder, file[0]).read_bytes()
                 self._parsed[file] = _state_in(file[0], data)
             transactions.update(self._parsed[file].transactions)
-        known = self._latest
-        is_next = known and known.segment and known.segment.files == segment.files[:-1]
-        if known and is_next and self._parsed[segment.files[-1]].is_only_state:
-            return known.with_state(segment, content, transactions)
-        return TableVersion(table, segment.version, segment, content, transactions)
+        if (known := self._latest) and known.segment:
+            is_next = known.segment.files == segment.files[:-1]
+            is_same = known.segment.files[-1] == segment.files[-1]
+            if is_same or (is_next and self._parsed[segment.files[-1]].is_only_state):
+                return known.with_same_rows(segment, content, transactions)
+        return TableVersion(table, segment.version, segment, content, transactions, self._moved_on(segment))
 
     def _followed_on_disk(self, table: Table) -> Segment | None:
         """Return the latest segment without listing the log, unless the files that we know are gone or replaced."""

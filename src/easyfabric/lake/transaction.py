@@ -57,7 +57,10 @@ def committing(base: Snapshot, *also_needed: Snapshot) -> Iterator[DeltaTable]:
     table, segment = base.table, base.stored.segment
     with writing(table):
         if not table.is_remote or any(snapshot.stored.segment is None for snapshot in (base, *also_needed)):
-            yield base.stored.take_handle() or base.open_handle()
+            delta = base.stored.take_handle() or base.open_handle()
+            yield delta
+            if segment is not None and not table.is_remote:
+                log_of(table).keep_handle(delta, segment)
         else:
             content = {name: data for one in (*also_needed, base) for name, data in one.stored.content.items()}
             with _draft(table, content) as folder:
