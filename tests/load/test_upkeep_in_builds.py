@@ -1,5 +1,6 @@
 """What a build merges and deletes by itself, so that tables neither slow down nor fill the storage."""
 
+import os
 import time
 from pathlib import Path
 from types import SimpleNamespace
@@ -73,6 +74,15 @@ def test_a_replaced_file_stays_for_the_retention(table, monkeypatch, retention, 
     commit.set_state(open_table(table), {})
     assert len(data_files(table.uri)) == left
     assert not open_table(table).lost_files
+
+
+def test_the_log_goes_once_it_is_thirty_days_old(table):
+    log = Path(table.uri, "_delta_log")
+    for days, first in ((29, 0), (31, 3)):
+        for file in log.iterdir():
+            os.utime(file, (0, time.time() - days * 24 * 3600))
+        commit.set_state(open_table(table), {})
+        assert int(min(file.stem for file in log.glob("*.json"))) == first
 
 
 def test_a_restored_file_and_one_that_is_not_committed_yet_stay(table, monkeypatch):

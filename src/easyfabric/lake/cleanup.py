@@ -1,12 +1,16 @@
 """Deleting what a table no longer needs. delta-rs would use batch deletes, which OneLake is reported to refuse."""
 
+import os
 import re
 import time
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 from easyfabric.lake import storage
 from easyfabric.lake.delta_log import removed_files
 from easyfabric.lake.failures import writing
+from easyfabric.lake.lakehouse import Table
 from easyfabric.lake.replay import LOG, log_segment, version_of
 from easyfabric.lake.snapshot import Snapshot
 
@@ -19,7 +23,7 @@ _OWN_DATA_FILE = re.compile(r"[\w-][\w.-]*\.parquet", re.ASCII)
 def clean_log(snapshot: Snapshot, older_than: timedelta | None = None) -> None:
     """Delete the log before its last checkpoint that has this age, which by default is the table's retention."""
     age = _log_retention(snapshot) if older_than is None else older_than
-    if age is None:
+    if age is None or (age and _is_younger(snapshot.table, age)):
         return
     with writing(snapshot.table):
         files = [file for file in storage.files_below(f"{snapshot.table.uri}/{LOG}") if _VERSIONED.match(file.name)]
@@ -34,6 +38,15 @@ def clean_log(snapshot: Snapshot, older_than: timedelta | None = None) -> None:
         if checkpoint:
             first_needed = version_of(checkpoint[0])
             storage.delete_files(sorted(file.uri for file in files if version_of(file.name) < first_needed))
+
+
+def _is_younger(table: Table, age: timedelta) -> bool:
+    """Return whether a log on a disk is known to be younger, which spares a backfill a look at each of its files."""
+    if not table.is_remote:
+        with suppress(OSError, ValueError):
+            oldest = min(filter(_VERSIONED.match, os.listdir(f"{table.uri}/{LOG}")))  # noqa: PTH208
+            return time.time() - Path(table.uri, LOG, oldest).stat().st_mtime < age.total_seconds()
+    return False
 
 
 def _log_retention(snapshot: Snapshot) -> timedelta | None:
