@@ -44,6 +44,16 @@ print("started", flush=True)
 pathlib.Path("pids.tmp").write_text(f"{os.getpid()} {os.getppid()} {child.pid} {daemon}")
 os.rename("pids.tmp", "pids")
 """
+# Holds up the thread that answers the shutdown, as a busy machine does.
+SLOW_CONTROL_THREAD = """
+import collections, sys, threading, time
+class Slow(collections.deque):
+    def append(self, event, sleep=time.sleep, current=threading.current_thread):
+        sleep(0.15 * (current().name == "Control"))
+        super().append(event)
+sys.stdout.pub_thread._events = Slow()
+print("done")
+"""
 PARENT = """
 import sys
 from easyfabric.notebooks.running import run_notebook
@@ -141,6 +151,12 @@ def survivors(root):
 def test_parameters_arrive_as_text_in_this_python(root, write):
     write(root, REPORT)
     assert json.loads(run(root)) == [EXPECTED, EXPECTED | {"object": "int_customers"}, str(root), str(root), sys.prefix]
+
+
+@papermill
+def test_a_kernel_that_is_slow_to_shut_down_adds_nothing_to_the_output(root):
+    ipynb(root, SLOW_CONTROL_THREAD)
+    assert run(root).strip() == "done"
 
 
 def test_a_failure_shows_the_end_of_the_output_and_only_the_script_s_frames(root):

@@ -12,6 +12,8 @@ from typing import Any
 
 # A Unix socket's path takes about 100 bytes at most.
 _LONGEST_SOCKET_FOLDER = 80
+# At exit ipykernel closes its sockets under the thread that answers the shutdown, which then may print a traceback.
+_AWAIT_CONTROL_THREAD = "__import__('atexit').register(get_ipython().kernel.control_thread.join, 2)"
 # Fabric keeps a notebook in Git as a script, with a comment before each cell. This finds the end of one cell.
 _PARAMETERS_CELL = re.compile(rb"(?ms)^# PARAMETERS CELL \*{4}.*?^(?=# [A-Z ]+ \*{4})")
 
@@ -91,6 +93,7 @@ def _manager_of_this_python(scratch: Path) -> Any:
             argv = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}", "--log-level=CRITICAL"]
             # What a child process prints reaches our output directly, and would otherwise show twice.
             argv.append("--IPKernelApp.capture_fd_output=False")
+            argv.append(f"--IPKernelApp.exec_lines={_AWAIT_CONTROL_THREAD}")
             return KernelSpec(argv=argv, language="python", display_name="Python")
 
     return ThisPython
