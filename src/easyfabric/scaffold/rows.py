@@ -29,10 +29,12 @@ MONTHS += "|nov(?:ember)?|dec(?:ember)?"
 
 CURRENCIES = "[€$£¥₹]|eur|usd|gbp|chf"
 _BOOLEANS = sorted({word for pair in BOOLEAN_WORDS.values() for word in " ".join(pair).split() if len(word) > 1})
+# Counted repeats would make this pattern too large for RE2's fast matcher, so the length is checked apart.
+_LONGEST_TYPED = 50
 _MAY_BE_TYPED = "(?i)" + "|".join(
     (
-        f"(?:[-−+0-9 .,'’/:()%\xa0\u202f{TYPED_POINT}tze]|{MONTHS}|{CURRENCIES}|[ap]m|utc){{1,40}}",
-        r"\d\d?(?:\.? |[-/])\pL{3,12}\.?[-/ ]\d\d[\d :.,]{0,22}",
+        f"(?:[-−+0-9 .,'’/:()%\xa0\u202f{TYPED_POINT}tze]|{MONTHS}|{CURRENCIES}|[ap]m|utc)+",
+        r"\d\d?(?:\.? |[-/])\pL{3,}\.?[-/ ]\d\d[\d :.,]{0,22}",
         r"/Date\([-+\d]+\)/",
         *("true", "false", "yes", "no", *_BOOLEANS),
     )
@@ -141,7 +143,8 @@ class ProfiledRows:
                 from {self.cells}
             )
             select name,
-                case when size <= 200 and regexp_full_match(value, {literal(_MAY_BE_TYPED)}) then {nines}
+                case when size <= 200 and length(value) <= {_LONGEST_TYPED}
+                    and regexp_full_match(value, {literal(_MAY_BE_TYPED)}) then {nines}
                     else '{TEXT}' end as shape,
                 starts_with(value, '0') or starts_with(value, '-0') as zero,
                 count(*) as frequency, max(size), min(value), max(value)

@@ -120,6 +120,9 @@ def _with_quoting(table: FileTable, text: TextFile, delimiter: str, above: int) 
     escaped_widths: Counter[int] = Counter()
     stray = ""
     for whole in _filled_lines(text, above):
+        # Once a value in double quotes has been seen, only an escaped quote can change the outcome.
+        if seen["double"] and '\\"' not in whole:
+            continue
         line = whole.rstrip("\r\n")
         count = line.count(delimiter)
         widths[count] += 1
