@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from easyfabric.errors import EasyFabricError
 
 # Part of Silver's fingerprint: increase it whenever any result changes.
-VERSION = 5
+VERSION = 6
 
 
 class TranslationError(EasyFabricError):

@@ -34,6 +34,10 @@ _POSIX = (
     "XDigit",
     "Space",
 )
+_UNICODE_CLASS = re.compile(
+    "(?:Is)?(?:L[ultmo]?|M[nce]?|N[dlo]?|P[cdseifo]?|S[mcko]?|Z[slp]?|C[cfo])"
+    "|Is(?:Latin|Greek|Cyrillic|Arabic|Hebrew|Thai|Han|Hiragana|Katakana|Hangul)"
+)
 _QUANTIFIER = re.compile(r"(?:[*+?]|\{(\d+)(?:,(\d*))?\})([?+]?)")
 
 
@@ -200,7 +204,8 @@ class RegexParser:
         if not (self.ignore_case and name.removeprefix("Is") in ("Lower", "Upper", "Lu", "Ll", "Lt")):
             if name in _POSIX:
                 return f"[:{'^' if found[1] == 'P' else ''}{name.lower()}:]"
-            if re.fullmatch(r"(?:Is)?(?:L[ultmo]?|M[nce]?|N[dlo]?|P[cdseifo]?|S[mcko]?|Z[slp]?|C[cf])|IsLatin", name):
+            # Java's C includes unassigned characters, which RE2 leaves out.
+            if _UNICODE_CLASS.fullmatch(name) or (self.backtracks and name in ("C", "IsC")):
                 return rf"\{found[1]}{{{name.removeprefix('Is')}}}"
         raise self._refused(found[0])
 

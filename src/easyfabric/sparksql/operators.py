@@ -181,6 +181,8 @@ def _calendar(operator: str, left: Value, right: Value, ansi: bool) -> Value:
     if operator == "*" and kinds[0] in INTERVALS and right.type.is_integral:
         left = left if kinds[0] == "months" else _microseconds(left)
         return render("($0 * $1)", YEAR_TO_MONTH if kinds[0] == "months" else DAY_TO_SECOND, left, right)
+    if operator == "*" and kinds[0] in ("days", "microseconds") and right.type == DOUBLE:
+        return render("round($0::double * $1)::bigint", DAY_TO_SECOND, _microseconds(left), right)
     if operator in ("+", "-"):
         if kinds[1] in INTERVALS:
             return _shift(left, negate(right, ansi) if operator == "-" else right, ansi)

@@ -72,6 +72,18 @@ def _is_constant(node: exp.Expr) -> bool:
     )
 
 
+def _is_never_null(node: exp.Expr) -> bool:
+    """Return whether Spark may know that the value, and every item of it, is not NULL."""
+    if isinstance(node, exp.Anonymous) and node.name.removeprefix(CALL) in ("coalesce", "nvl", "ifnull", "concat_ws"):
+        return any(map(_is_never_null, node.expressions))
+    if isinstance(node, exp.Case):
+        outcomes = [*(branch.args["true"] for branch in node.args["ifs"]), node.args.get("default") or exp.Null()]
+        return all(map(_is_never_null, outcomes))
+    return not isinstance(node, exp.Column | exp.Identifier | exp.Null) and all(
+        map(_is_never_null, node.iter_expressions())
+    )
+
+
 def _drop_nanoseconds(call: exp.Anonymous) -> None:
     """Cut the timestamp literals among the arguments to microseconds, which is all that is computed here."""
     for argument in call.expressions:
@@ -126,7 +138,7 @@ class Translator:
         if isinstance(node, exp.Dot) and isinstance(node.expression, exp.Identifier):
             return field_of(self.value(node.this), node.expression.name)
         if isinstance(node, exp.Bracket) and len(node.expressions) == 1:
-            return self._bracket(self.value(node.this), node.expressions[0])
+            return self._bracket(node.this, node.expressions[0])
         if isinstance(node, exp.Case):
             return self._case(node)
         if isinstance(node, exp.Lambda):
@@ -169,7 +181,10 @@ class Translator:
             raise unsupported(f"The function {name}" + (f" (did you mean {nearest[0]}?)" if nearest else ""))
         if name in WITHOUT_NANOSECONDS:
             _drop_nanoseconds(node)
-        return self.function(name, *map(self.value, node.expressions))
+        arguments = list(map(self.value, node.expressions))
+        if name == "element_at" and len(arguments) == 2:
+            arguments[1] = self._index(node.expressions[0], arguments[0].type, arguments[1])
+        return self.function(name, *arguments)
 
     def _struct(self, members: Sequence[exp.Expr]) -> Value:
         pairs = []
@@ -185,10 +200,20 @@ class Translator:
             pairs += [text_value(name), self.value(member.unalias())]
         return self.function("named_struct", *pairs)
 
-    def _bracket(self, value: Value, index: exp.Expr) -> Value:
+    def _index(self, items: exp.Expr, of: Type, index: Value) -> Value:
+        """In ANSI mode Spark takes a NULL index for -1 if the array holds no NULL, so here that index fails."""
+        if not self.ansi or of.kind != "array" or index.constant is not None or not _is_never_null(items):
+            return index
+        problem = "'a NULL index, which Spark takes for -1; use get or try_element_at'"
+        return render(
+            f"case when $0 is not null then $0 when spark_inexact({problem}) then null end", index.type, index
+        )
+
+    def _bracket(self, items: exp.Expr, index: exp.Expr) -> Value:
+        value = self.value(items)
         if isinstance(index, exp.Anonymous) and index.name == f"{FORM}cast":
             return replace(cast(value, parse_type(index.expressions[0].name), mode_of(self.ansi)), computed=True)
-        return subscript(value, self.value(index), self.ansi)
+        return subscript(value, self._index(items, value.type, self.value(index)), self.ansi)
 
     def _lambda(self, node: exp.Lambda, types: Sequence[Type], folding: bool) -> Value:
         """Translate a lambda. Its second parameter is the item's position or, when `folding`, another value."""

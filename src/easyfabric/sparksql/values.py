@@ -141,6 +141,8 @@ def parse_type(text: str) -> Type:
 @lru_cache(maxsize=256)
 def parse_schema(text: str) -> Type:
     """Return the type for the schema of from_json: a nested type, or a list of fields."""
+    # Spark lets every field of such a schema be NULL.
+    text = re.sub(r"(?i)(`[^`]*`)|\s+not\s+null\b", r"\1", text)
     return parse_type(text) if re.match(r"(?i)\s*(?:array|struct|map)\s*<", text) else parse_fields(text)
 
 

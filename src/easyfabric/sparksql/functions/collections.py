@@ -241,7 +241,7 @@ def higher_order(call: Call) -> Value:
 
 @family.function("aggregate reduce", 3, 4)
 def aggregate(call: Call) -> Value:
-    items, start = _simple_array(call), call[1]
+    items, start = call.array(0), call[1]
     if not start.type.is_atomic or start.type.kind == "void" or call[2].type.kind != "lambda":
         raise unsupported(f"{call.name} with anything but an array, a plain value and a lambda")
     step: Value = call[2].constant(start.type, items.type.element, folding=True)

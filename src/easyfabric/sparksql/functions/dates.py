@@ -55,13 +55,18 @@ family.template("make_date", "int, int, int -> date", "spark_make_date($0, $1, $
 family.template("date_from_unix_date", "int -> date", "(date '1970-01-01' + $0)")
 
 
-@family.function("hour minute second", 1, 1)
-def clock_part(call: Call) -> Value:
+def _time_of_day(call: Call) -> Value:
+    """Return the first argument as a timestamp, for a function that ignores its date."""
     if call[0].type == STRING:
-        # Spark gives a time without a date today's date. These functions ignore the date, so any will do.
+        # Spark gives a time without a date today's date, but here any will do.
         dated = render(r"regexp_replace($0, '^\d\d?:\d\d(?::\d\d(?:\.\d+)?)?$', '1970-01-01 \0')", STRING, call[0])
         call = Call(call.name, (dated,), call.ansi)
-    return render(f"{call.name}($0)::integer", INT, call.typed(0, TIMESTAMP))
+    return call.typed(0, TIMESTAMP)
+
+
+@family.function("hour minute second", 1, 1)
+def clock_part(call: Call) -> Value:
+    return render(f"{call.name}($0)::integer", INT, _time_of_day(call))
 
 
 @family.function("unix_date", 1, 1)
@@ -111,7 +116,8 @@ def write(moment: Value, pattern: str) -> Value:
 
 @family.function("date_format", 2, 2)
 def date_format(call: Call) -> Value:
-    return write(call.typed(0, TIMESTAMP), call.text(1))
+    is_time_only = set(filter(str.isalpha, call.text(1))) <= set("HhKkmsSa")
+    return write(_time_of_day(call) if is_time_only else call.typed(0, TIMESTAMP), call.text(1))
 
 
 @family.function("from_unixtime", 1, 2)

@@ -83,7 +83,8 @@ def _schema(call: Call) -> Type:
 
 @family.function("from_json", 2, 3)
 def from_json(call: Call) -> Value:
-    of, options = _schema(call), options_of(call, 2)
+    # multiLine tells Spark how to split a file, and has no effect on a single value.
+    of, options = _schema(call), options_of(call, 2, "multiline")
     return _from_json(render("$0::json", JSON, first(in_python("json_for_schema", call[0], call[1]))), of, options)
 
 
@@ -108,7 +109,7 @@ def _inferred(value: Any) -> str:
 @family.function("schema_of_json", 1, 1)
 def schema_of_json(call: Call) -> Value:
     try:
-        return text_value(_inferred(read(call.text(0), takes_controls=False)))
+        return text_value(_inferred(read(call.text(0), by_schema=True)))
     except Broken:
         raise TranslationError("The example in schema_of_json is not valid JSON. Correct it.") from None
 
@@ -130,7 +131,10 @@ def _from_csv(text: Value, of: Type, options: Mapping[str, str]) -> Value:
 
 @family.function("from_csv", 2, 3)
 def from_csv(call: Call) -> Value:
-    of, options = _schema(call), options_of(call, 2, "sep", "delimiter", "nullvalue")
+    of, options = _schema(call), options_of(call, 2, "sep", "delimiter", "nullvalue", "quote", "escape")
+    escape = options.get("escape", "\\")
+    if options.get("quote", '"') != '"' or escape not in ('"', "\\"):
+        raise unsupported('from_csv with a quote other than ", or an escape other than " and \\,')
     separator = options.get("sep", options.get("delimiter", ","))
     if of.kind != "struct":
         raise TranslationError("The schema of from_csv is a list of fields, such as 'id INT, name STRING'.")
@@ -142,7 +146,7 @@ def from_csv(call: Call) -> Value:
         for name, text, member in zip(of.names, texts, of.members, strict=True)
     )
     row = f'case when "csv fields" is not null then struct_pack({fields}) end'
-    split = in_python("csv_fields", call[0], separator, options.get("nullvalue", ""))
+    split = in_python("csv_fields", call[0], separator, escape, options.get("nullvalue", ""))
     return Value(f'invoke(lambda "csv fields": {row}, {split.sql})', of)
 
 

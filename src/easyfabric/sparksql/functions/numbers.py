@@ -136,7 +136,7 @@ def floor(call: Call) -> Value:
     if of.is_integral:
         return cast(value, BIGINT, call.mode)
     if call.ansi:
-        return render(f"{name}($0)::bigint", BIGINT, value)
+        return render(f"if(isnan($0), 0, {name}($0))::bigint", BIGINT, value)
     return render(f"spark_saturate({name}($0), 64)::bigint", BIGINT, value)
 
 
@@ -204,6 +204,8 @@ def to_number(call: Call) -> Value:
     digits = f"(?:{'|'.join(forms)}){decimals}"
     if fraction and whole[0] == "9":
         digits += rf"|\.\d{{1,{len(fraction)}}}"
+    if whole[0] == "9":
+        digits = f" *(?:{digits})" + ("" if after else " *")
     shape = f"{signs[before]}{re.escape(dollar)}(?:{digits}){signs[after]}"
     result = decimal(len(whole.replace(",", "")) + len(fraction), len(fraction))
     # Spark reads some text outside the shape: with spaces, a bare point, or odd groups.

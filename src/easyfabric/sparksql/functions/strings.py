@@ -17,6 +17,8 @@ family = Family("Strings")
 family.template("upper ucase", "string -> string", "spark_upper($0)")
 family.template("lower lcase", "string -> string", "spark_lower($0)")
 family.template("initcap", "string -> string", "spark_initcap($0)")
+# DuckDB's strings are always valid.
+family.template("is_valid_utf8", "string -> boolean", "(strlen($0) >= 0)", safe=True)
 family.template("btrim", "string, string=' ' -> string", "trim($0, $1)", safe=True)
 family.template("replace", "string, string, string='' -> string", "replace($0, $1, $2)", safe=True)
 family.template("translate", "string, string, string -> string", "translate($0, $1, $2)", safe=True)

@@ -91,7 +91,7 @@ macro spark_conv(raw, FROM_BASE, TO_BASE, STRICT) as
 
 macro spark_to_number(raw, SHAPE, DOUBTFUL, STRICT := true) as
     case
-        when regexp_full_match(raw, SHAPE) then if(contains(raw, '-'), '-', '') || translate(raw, '+-$,', '')
+        when regexp_full_match(raw, SHAPE) then if(contains(raw, '-'), '-', '') || translate(raw, '+-$, ', '')
         when raw is null or not STRICT and (regexp_matches(raw, '[A-Za-z]|^\D*$') or not regexp_matches(raw, DOUBTFUL))
             then null
         when spark_fail('"' || raw || '" does not fit the number format') then null

@@ -122,6 +122,11 @@ def _leaf(value: Any, of: Type) -> str:
     raise _Misfit
 
 
+def _fitted_document(value: Any, of: Type) -> Any:
+    is_single_row = of.kind == "array" and of.element.kind == "struct" and isinstance(value, JsonMembers)
+    return _fitted([value] if is_single_row else value, of)
+
+
 def json_for_schema(text: str, schema: str) -> list[str | None]:
     """Return well-formed JSON in the shape of the schema."""
     of = parse_schema(schema)
@@ -129,34 +134,49 @@ def json_for_schema(text: str, schema: str) -> list[str | None]:
     if not text.strip(" \t\r\n"):
         return [None]
     try:
-        value = read(text, takes_controls=False)
-        if of.kind == "array" and of.element.kind == "struct" and isinstance(value, JsonMembers):
-            value = [value]
-        return [nothing if value is None else json.dumps(_fitted(value, of))]
+        value = read(text, by_schema=True)
+        return [nothing if value is None else json.dumps(_fitted_document(value, of))]
     except _Misfit:
         return [nothing]
     except Broken as fault:
-        if re.match(r"\s*[\[{]", text) and not _is_hopeless(text, fault.rest):
+        if fault.unfinished and not _is_hopeless(fault, of):
             # Spark may go on after the fault, and keep some fields.
             raise inexact(f"the JSON text {text}") from None
         return [nothing]
 
 
-def _is_hopeless(text: str, rest: str) -> bool:
-    """Return whether the text is cut off, breaks at once, or has a comma before its last brace."""
-    is_late = text.lstrip()[0] == "{" and rest.strip() == "}" and text.removesuffix(rest).rstrip().endswith(",")
-    return is_late or not re.search(r"[\]}]", rest) or text.removesuffix(rest).strip() == "{"
+def _is_hopeless(fault: Broken, of: Type) -> bool:
+    """Return whether the text is cut off, is of the wrong kind, or breaks between the outermost brackets."""
+    try:
+        _fitted_document(fault.unfinished[-1], of)
+    except _Misfit:
+        return True
+    if re.fullmatch(r"""["'][^\]}"']*|[\w.+-]*\s*""", fault.rest):
+        return True
+    # Spark reads a string only when it needs it, and knows more spellings of infinity.
+    return len(fault.unfinished) == 1 and not re.match(r"""["']|[+-]?I|\+""", fault.rest)
 
 
-def csv_fields(text: str, separator: str, null_value: str) -> list[str | None]:
+@lru_cache(maxsize=16)
+def _csv_field(separator: str, escape: str) -> re.Pattern[str]:
     mark = re.escape(separator)
-    field = re.compile(rf'"((?:[^"\\\r\n]|\\["\\])*)"(?={mark}|\Z)|((?!")[^{mark}\r\n]*)(?={mark}|\Z)')
+    plain = rf'(?!")[^{mark}\r\n]*'
+    if escape == '"':
+        quoted = r'(?:[^"\r\n]|"")*'
+    else:
+        quoted = r'(?:[^"\\\r\n]|\\["\\])*'
+        # Where text follows the closing quote, Spark keeps the field as it is written, up to the next separator.
+        plain += rf'|"[^"\\\r\n]*"+[^"\\{mark}\x00-\x20][^\\{mark}\r\n]*'
+    return re.compile(rf'(?:"({quoted})"|({plain}))(?={mark}|\Z)')
+
+
+def csv_fields(text: str, separator: str, escape: str, null_value: str) -> list[str | None]:
     fields: list[str | None] = []
     at = 0
     while at <= len(text):
-        if not (found := field.match(text, at)) or "\0" in text:
+        if not (found := _csv_field(separator, escape).match(text, at)) or "\0" in text:
             raise inexact(f"the CSV text {text}")
-        value = found[2] if found[1] is None else re.sub(r"\\(.)", r"\1", found[1])
+        value = found[2] if found[1] is None else re.sub(f"{re.escape(escape)}(.)", r"\1", found[1])
         fields.append(None if value == null_value or found[2] == "" else value)
         at = found.end() + 1
     return fields

@@ -15,6 +15,7 @@ _TOKEN = re.compile(
     r"""(?s)"(?:[^"\\]++|\\["\\/bfnrt']|\\u[0-9a-fA-F]{4})*+"|'(?:[^'\\]++|\\["\\/bfnrt']|\\u[0-9a-fA-F]{4})*+'"""
     r"|-?(?:0(?![0-9])|[1-9][0-9]*+)(?:\.[0-9]++)?+(?:[eE][+-]?[0-9]++)?+(?![.eE])|(?:true|false|null)(?!\w)|[][{}:,]"
 )
+_NOT_FINITE = re.compile(r"(?:NaN|-?Infinity)(?!\w)")
 
 
 class JsonMembers(tuple[tuple[str, Any], ...]):
@@ -33,17 +34,19 @@ class Broken(ValueError):
     def __init__(self, rest: str) -> None:
         # The text from the fault on.
         self.rest = rest
+        # What has been read of each array or object that is open at the fault, the innermost first.
+        self.unfinished: list[Any] = []
 
 
 class _JsonReader:
-    def __init__(self, text: str, takes_controls: bool) -> None:
-        self.text, self.takes_controls, self.at = text, takes_controls, 0
+    def __init__(self, text: str, by_schema: bool) -> None:
+        self.text, self.by_schema, self.at = text, by_schema, 0
 
     def token(self, *allowed: str) -> str:
         space = _SPACE.match(self.text, self.at)
         start = space.end() if space else self.at
-        found = _TOKEN.match(self.text, start)
-        if not found or (allowed and found[0] not in allowed) or (min(found[0]) < " " and not self.takes_controls):
+        found = _TOKEN.match(self.text, start) or (_NOT_FINITE.match(self.text, start) if self.by_schema else None)
+        if not found or (allowed and found[0] not in allowed) or (min(found[0]) < " " and self.by_schema):
             raise Broken(self.text[start:])
         self.at = found.end()
         return found[0]
@@ -59,10 +62,19 @@ class _JsonReader:
             return text
         if token in "]}:,":
             raise Broken(self.text[self.at - 1 :])
-        return json.loads(token) if token.isalpha() else JsonNumber(token)
+        return json.loads(token) if token in ("true", "false", "null") else JsonNumber(token)
 
     def _items(self, closing: str) -> Any:
         items: list[Any] = []
+        finished = list if closing == "]" else JsonMembers
+        try:
+            self._read_into(items, closing)
+        except Broken as fault:
+            fault.unfinished.append(finished(items))
+            raise
+        return finished(items)
+
+    def _read_into(self, items: list[Any], closing: str) -> None:
         token = self.token()
         while items or token != closing:
             if closing == "}":
@@ -75,12 +87,14 @@ class _JsonReader:
             if self.token(",", closing) == closing:
                 break
             token = self.token()
-        return items if closing == "]" else JsonMembers(items)
 
 
-def read(text: str, takes_controls: bool = True) -> Any:
-    """Return the first value of the text, or raise `Broken`."""
-    reader = _JsonReader(text, takes_controls)
+def read(text: str, by_schema: bool = False) -> Any:
+    """Return the first value of the text, or raise `Broken`.
+
+    The functions with a schema take NaN and Infinity without quotes, and refuse control characters.
+    """
+    reader = _JsonReader(text, by_schema)
     value = reader.value(reader.token())
     if isinstance(value, JsonNumber) and text[reader.at : reader.at + 1].strip(" \t\r\n"):
         raise Broken(text[reader.at :])
@@ -100,6 +114,8 @@ def written(value: Any) -> str:
 
 
 def _double(text: str) -> str:
+    if _NOT_FINITE.match(text):
+        return f'"{text}"'
     number = float(text)
     if not number or 1e-3 <= abs(number) < 1e7:
         return repr(number)
