@@ -115,10 +115,9 @@ def years(folder: Path, rows: int) -> None:
         started = time.process_time()
         project.load("stock")
         manager = ConfigManager(project.root)
-        lakehouse = Lakehouse(manager.config)
-        maintenance.sweep(manager, lakehouse=lakehouse)
+        maintenance.sweep(manager)
         if monitors:
-            report.refresh_monitoring(con, lakehouse, {})
+            report.refresh_monitoring(con, Lakehouse(manager.config), {})
         return time.process_time() - started
 
     def stored(project: Project) -> str:
