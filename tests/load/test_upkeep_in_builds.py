@@ -5,6 +5,8 @@ import time
 from pathlib import Path
 from types import SimpleNamespace
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable
 from projects import TABLES
@@ -48,15 +50,17 @@ def test_histories_merge_and_replaced_files_go_and_loads_and_rollbacks_see_no_di
     assert project.command("rollback", "stock", "--run-id", "day5", "--and-later", "--yes").exit_code == 0
     assert project.history("stock", "qty") == [[("+", str(day))] for day in range(5)]
     assert project.rows("Silver.dbo", "stock", "qty") == [(4,)]
+    assert len(project.delta("Bronze.his", "stock").file_uris()) < len(data_files(project.path("Bronze.his", "stock")))
     project.load("stock")
     assert project.history("stock", "qty") == [[("+", str(day))] for day in range(8)]
 
 
 @pytest.fixture
 def table(project, monkeypatch):
-    """A table of three versions, with a checkpoint after each."""
+    """A rebuildable table of three versions, with a checkpoint after each."""
     monkeypatch.setattr(transaction, "CHECKPOINT_INTERVAL", 1)
     table = Lakehouse(load_config(project.root)).table("Gold", "dbo", "numbers")
+    table.memory.rebuildable.add(table.uri)
     with session.connect(project.root) as con:
         for number in range(3):
             commit.replace(table, open_table(table), stage(con, f"select {number} as n", project.root / "staged"))
@@ -74,6 +78,26 @@ def test_a_replaced_file_stays_for_the_retention(table, monkeypatch, retention, 
     commit.set_state(open_table(table), {})
     assert len(data_files(table.uri)) == left
     assert not open_table(table).lost_files
+
+
+def test_of_a_table_that_cannot_be_rebuilt_only_merged_files_go(table, monkeypatch):
+    table.memory.rebuildable.clear()
+    with session.connect(table.memory.project) as con:
+        commit.append(open_table(table), stage(con, "select 3 as n", table.memory.project / "staged"))
+    merged = open_table(table).files
+    compaction.rewrite(open_table(table), merged)
+    DeltaTable(table.uri).delete()
+    commit.set_state(open_table(table), {})
+    # Spark's checkpoints say of every removal that it changed no data.
+    checkpoint = max(Path(table.uri, "_delta_log").glob("*.checkpoint.parquet"))
+    actions = pq.read_table(checkpoint)
+    rows = [row | {"remove": row["remove"] and row["remove"] | {"dataChange": False}} for row in actions.to_pylist()]
+    pq.write_table(pa.Table.from_pylist(rows, actions.schema), checkpoint)
+    before = data_files(table.uri)
+    days_pass(monkeypatch, 8)
+    commit.set_state(open_table(table), {})
+    assert len(before) == 5
+    assert data_files(table.uri) == before - {file.path for file in merged}
 
 
 def test_the_log_goes_once_it_is_thirty_days_old(table):

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from easyfabric.lake import storage
-from easyfabric.lake.delta_log import removed_files
+from easyfabric.lake.delta_log import merged_files, removed_files
 from easyfabric.lake.failures import writing
 from easyfabric.lake.lakehouse import Table
 from easyfabric.lake.replay import LOG, log_segment, version_of
@@ -64,16 +64,20 @@ def _interval(text: str) -> timedelta | None:
 def delete_expired_files(snapshot: Snapshot) -> None:
     """Delete the data files that a commit took out of the table longer ago than its retention.
 
-    Only the log is consulted, so this needs no listing, and never meets a file that a run is about to commit.
+    Unless the table can be rebuilt, only merged files go: any other may hold the last copy of its rows. Only the log
+    is consulted, so this never meets a file that a run is about to commit.
     """
     table = snapshot.table
     retention = _interval(snapshot.properties.get("delta.deletedFileRetentionDuration", "7 days"))
     if retention is None:
         return
-    with writing(table):
+    # A damaged commit is no reason to fail the one that was just made.
+    with writing(table), suppress(ValueError):
         removed, live = removed_files(table, snapshot.stored), {file.path for file in snapshot.files}
         cutoff = (time.time() - retention.total_seconds()) * 1000
         expired = {path for path, at in removed.items() if at < cutoff and _OWN_DATA_FILE.fullmatch(path)} - live
+        if table.uri not in table.memory.rebuildable:
+            expired = merged_files(table, {path: removed[path] for path in expired})
         table.memory.files_seen.get(table.uri, set()).difference_update(expired)
         storage.delete_files(f"{table.uri}/{path}" for path in sorted(expired))
 

@@ -34,6 +34,8 @@ Content = Mapping[str, bytes]
 
 # A listing of a remote log that we know is narrowed to the hundred versions around ours.
 _VERSIONS_PER_LISTING = 100
+# A commit's file is dated within this time of the removals in it, allowing for the storage's own clock.
+_SECONDS_TO_COMMIT = 60
 
 
 class NoLog(TableNotFound):
@@ -240,7 +242,7 @@ class _Log:
     def _identity(self, table: Table, name: str) -> object:
         if table.is_remote:
             return self._listed[name].etag
-        status = Path(self._folder, name).stat()
+        status = os.stat(f"{self._folder}/{name}")  # noqa: PTH116
         return status.st_size, status.st_mtime_ns, status.st_ino
 
     def _download(self, segment: Segment) -> Content:
@@ -310,6 +312,27 @@ def removed_files(table: Table, opened: TableVersion) -> dict[str, int]:
             moment = action.get("deletionTimestamp") or sys.maxsize
             removed[action["path"]] = max(moment, removed.get(action["path"], 0))
     return removed
+
+
+def merged_files(table: Table, removed: Mapping[str, int]) -> set[str]:
+    """Return those of the removed files whose rows went into other files.
+
+    Only the commit itself tells, because a checkpoint may call every removal no change of data.
+    """
+
+    def is_near(file: storage.StoredFile) -> bool:
+        return any(abs(file.modified.timestamp() - at / 1000) < _SECONDS_TO_COMMIT for at in moments)
+
+    moments = set(removed.values())
+    listed = storage.files_below(f"{table.uri}/{LOG}") if removed else []
+    commits = [file for file in listed if file.name.endswith(".json") and is_near(file)]
+    contents = (file.read() if table.is_remote else Path(file.uri).read_bytes() for file in commits)
+    return {
+        action["path"]
+        for content in contents
+        for action in _actions(content, "remove")
+        if action.get("dataChange") is False and removed.get(action["path"], -1) == action.get("deletionTimestamp")
+    }
 
 
 def commit_info(table: Table, version: int) -> Mapping[str, Any] | None:

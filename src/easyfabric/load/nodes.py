@@ -30,6 +30,8 @@ def load_table(step: Step, layer: Layer, schema: str, spent: float = 0) -> float
     """Return the seconds that this layer of the object has taken, including those `spent` on its other table."""
     started = time.monotonic()
     step.builds = layer, schema
+    for table in (step.location(*name) for name in _LOADERS if name != ("Bronze", "his")):
+        table.memory.rebuildable.add(table.uri)
     try:
         with disclosing(disclosure_of(step.table)), step.working():
             _LOADERS[layer, schema](step)
