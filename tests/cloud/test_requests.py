@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 from azure.storage.blob import ContainerClient
 
-from easyfabric.lake import commit, copies, session, storage
+from easyfabric.lake import commit, compaction, copies, session, storage, transaction
 from easyfabric.lake.lakehouse import Lakehouse
 from easyfabric.lake.read import relation
 from easyfabric.lake.snapshot import open_table
@@ -88,3 +88,19 @@ def test_under_file_mode_each_a_loaded_file_is_not_downloaded_again(cloud, from_
     assert load() == ["b.csv"]
     assert cloud.history("stock", "qty") == [[("+", qty)] for qty in "123"]
     assert storage.file_names(f"{cloud.home}/Bronze.Lakehouse/Files/stock") == ["a.csv", "b.csv"]
+
+
+@only_azurite
+def test_a_commit_deletes_expired_merged_files_and_keeps_replaced_ones(cloud, monkeypatch):
+    monkeypatch.setitem(transaction.NEW_TABLE_PROPERTIES, "delta.deletedFileRetentionDuration", "interval 0 days")
+    table = Lakehouse(load_config(cloud.root)).table("Gold", "dbo", "numbers")
+    with session.connect(cloud.root) as con:
+        first, second, third = (stage(con, f"select {n} as n", cloud.root / "staged") for n in range(3))
+    commit.replace(table, None, first)
+    replaced = open_table(table).files
+    commit.replace(table, open_table(table), second + third)
+    compaction.rewrite(open_table(table), open_table(table).files)
+    assert len(storage.file_names(table.uri)) == 4
+    for _ in range(2):
+        commit.set_state(open_table(table), {})
+    assert storage.file_names(table.uri) == sorted(file.path for file in (*replaced, *open_table(table).files))
