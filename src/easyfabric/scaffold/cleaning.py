@@ -25,10 +25,15 @@ def clean(rows: ProfiledRows, inherited: Section, *, may_be_padded: bool) -> tup
     A word for NULL holds for the whole object, because the next delivery may have it in another column.
     """
     markers = ", ".join(map(literal, (*_NULL_WORDS, *_ZERO_DATES, _ZERO_DIGITS)))
+    # DuckDB would trim every cell again for a WHERE clause, so the aggregates leave out the blank cells.
     found = rows.query(f"""
-        select name, 2 * count_if(cell <> trim(cell)) >= count(*) or bool_or(cell <> trim(cell) and is_marker),
-            coalesce(list(distinct trim(cell)) filter (is_marker), [])
-        from (select *, trim(cell) in ({markers}) as is_marker from {rows.cells}) where trim(cell) <> '' group by name
+        with cells as (select name, cell, trim(cell) as value from {rows.cells})
+        select name,
+            2 * count_if(cell <> value and value <> '') >= count_if(value <> '')
+                or bool_or(cell <> value and is_marker),
+            coalesce(list(distinct value) filter (is_marker), [])
+        from (select *, value <> '' and value in ({markers}) as is_marker from cells)
+        group by name having bool_or(value <> '')
     """)
     facts = {int(name[1:]): (is_padded, seen) for name, is_padded, seen in found}
     words = [word for word in _NULL_WORDS if any(word in seen for _, seen in facts.values())]
