@@ -82,12 +82,12 @@ def sweep(
 
 def choose_scope(
     manager: ConfigManager,
-    folder: str | None = None,
-    model: str | None = None,
-    layers: Names = None,
-    schemas: Names = None,
-    except_folders: Names = (),
-    except_files: Names = (),
+    folder: str | None,
+    model: str | None,
+    layers: Names,
+    schemas: Names,
+    except_folders: Names,
+    except_files: Names,
 ) -> Scope:
     """Return the tables to count, which is the whole project by default.
 

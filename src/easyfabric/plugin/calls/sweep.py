@@ -9,6 +9,7 @@ from easyfabric.load.bronze.unmatched_files import report_unmatched_files
 from easyfabric.load.models.events import log_model
 from easyfabric.load.models.materializations import MATERIALIZATIONS
 from easyfabric.maintenance.counting import count_and_log
+from easyfabric.maintenance.scope import project_scope
 from easyfabric.maintenance.sweeps import choose_scope
 from easyfabric.metadata import ConfigManager, load_project
 from easyfabric.plugin.arguments import as_list, name_of
@@ -81,7 +82,8 @@ def _log_if_unfinished(session: Session, result: Any, results: Sequence[Any]) ->
 
 def _sweep(session: Session, **scope: Any) -> list[Any]:
     run = session.run
+    manager = ConfigManager(run.root)
     # The build's own lakehouse remembers the logs that it has read.
-    counts = count_and_log(run.lakehouse, choose_scope(ConfigManager(run.root), **scope)).counts
+    counts = count_and_log(run.lakehouse, choose_scope(manager, **scope) if scope else project_scope(manager)).counts
     report.refresh_monitoring(session.con, run.lakehouse, run.variables, show_warning)
     return counts
