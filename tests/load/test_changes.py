@@ -274,3 +274,10 @@ def test_events_that_are_lost_to_a_setting_are_warned_of(project, kind, settings
     assert project.warnings == []
     project.load("stock", csv(*then), only=TABLES[:2])
     assert [warning in shown for shown in project.warnings] == [True] * bool(warning), project.warnings
+
+
+@pytest.mark.parametrize("sequence", ["NaN", "Infinity"])
+def test_a_sequence_that_no_event_could_follow_is_refused(project, sequence):
+    project.define("stock", [*EVENTS[:3], column("seq", "float")], **FEED)
+    with pytest.raises(DeliveryRefused, match=f"seq = '{sequence}'"):
+        project.load("stock", csv("a,1,I,1.5", f"b,1,I,{sequence}"))

@@ -53,3 +53,8 @@ def test_a_sequence_inside_the_key_gives_a_warning_unless_it_is_the_whole_key(pr
     (warning,) = project.describe(table="LoadMode: changes\nSequenceBy: amount", column="IsPrimaryKey: true").warnings()
     assert "updates no row" in warning
     assert project.describe(table="LoadMode: changes\nSequenceBy: id").warnings() == []
+
+
+def test_a_feed_that_reads_only_its_latest_file_gives_a_warning(project):
+    (warning,) = project.describe(table="LoadMode: changes\nSequenceBy: amount\nFileMode: latest").warnings()
+    assert "FileMode: each" in warning

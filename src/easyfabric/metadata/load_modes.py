@@ -43,6 +43,12 @@ def check_load_mode(own: Section, settings: Section, table: TableObject, finding
             findings.warn(own.at(key), f"{key} has no effect, because {cause}. Remove one of the two settings.")
     if table.load_mode == "changes":
         _check_sequence_is_no_key(settings, table, findings)
+        if table.file_mode == "latest" and table.sequence_by:
+            findings.warn(
+                settings.at("FileMode"),
+                "Under `FileMode: latest`, a feed loses the events of a file that another follows before the next "
+                "build. Set `FileMode: each`, unless every file repeats the earlier events.",
+            )
     for column in table.columns:
         is_always_compared = column.is_key or column in table.sequence_columns
         if not column.is_compared and (is_always_compared or column.is_silver_only or not table.keep_history):

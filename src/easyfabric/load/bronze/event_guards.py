@@ -14,6 +14,7 @@ from easyfabric.plan.dialect import DUCKDB
 from easyfabric.plan.events import IS_DELETE, NUMBER, REUSED, TOTAL, WAS_LIVE, EventPlan, EventSteps
 from easyfabric.plan.key_ranges import where
 from easyfabric.plan.landing import repeated_hashes
+from easyfabric.plan.sequence import restored_column
 from easyfabric.sqltext import quote
 from easyfabric.wording import counted
 
@@ -45,8 +46,11 @@ def _may_repeat(step: Step, plan: EventPlan, candidate: Candidate) -> bool:
 
 def require_sequences(step: Step, candidate: Candidate) -> None:
     rules = candidate.rules
-    for name, typed in zip(rules.sequence_names, event_plan(step, step.duckdb, candidate).typed_sequence, strict=True):
-        if found := _rows_where(step, candidate, f"({typed.value}) is null", [*rules.key, name]):
+    for column, typed in zip(rules.sequence, event_plan(step, step.duckdb, candidate).typed_sequence, strict=True):
+        # NaN and infinity are greater than any number, so no later event of their key would count.
+        name, is_float = column["name"], restored_column(column, step.table.place).type.kind in ("float", "double")
+        is_unusable = f"isfinite({typed.value}) is not true" if is_float else f"({typed.value}) is null"
+        if found := _rows_where(step, candidate, is_unusable, [*rules.key, name]):
             raise DeliveryRefused(
                 f"{candidate.origin}: the sequence {name} is NULL or not of its declared type in {found}. Such events "
                 f"have no order. Correct the source, or the column's type in {step.table.place.file}."
