@@ -58,4 +58,5 @@ def test_sources_and_upstream_are_only_read(project, tmp_path):
         ["Connection", "absent"]
     ]
     assert (output.count("ok      Upstream"), "sign in and query" in output) == (4, True)
+    assert [line.split()[2] for line in output.splitlines() if "no rows to read" in line] == ["Gold"]
     assert sorted(project.root.glob("lakehouse/**/*")) == before

@@ -38,7 +38,8 @@ _PREVIEW_ROWS = 20
 def preview(name: str, expression: str | None, limit: int | None, layout: str | None, output: Path | None) -> None:
     """Show what a build would do with OBJECT's files, and write nothing.
 
-    Rows go to standard output, findings to standard error. Exits with 1 if the build would fail.
+    Rows go to standard output, findings to standard error. Exits with 1 if the build would fail, and with 4 if
+    the delivery cannot be read.
     """
     from easyfabric.metadata import find_project
     from easyfabric.operations import preview as previews

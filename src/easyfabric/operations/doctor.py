@@ -27,6 +27,7 @@ from easyfabric.sources.connections import connector_of
 # What is tried, how, and what to do if it fails. Our errors mostly name their own remedy too.
 Trial = tuple[str, Callable[[], object], str]
 
+_NOTHING_TO_READ = "no rows to read"
 _READ_ROLE = "Check the path, and give this identity read access: in Fabric, a role in the workspace."
 _WRITE_ROLE = "Give this identity write access: Contributor in Fabric, Storage Blob Data Contributor in Azure."
 
@@ -57,10 +58,10 @@ def _try(subject: str, trials: Sequence[Trial]) -> Diagnosis:
     passed: list[str] = []
     for name, trial, remedy in trials:
         try:
-            trial()
+            outcome = trial()
         except (EasyFabricError, OSError, duckdb.Error) as error:
             return Diagnosis(subject, passed, f"{name} failed: {storage.without_secrets(error)} {remedy}".strip())
-        passed.append(name)
+        passed.append(_NOTHING_TO_READ if outcome is _NOTHING_TO_READ else name)
     return Diagnosis(subject, passed)
 
 
@@ -118,16 +119,18 @@ def _try_layer(con: duckdb.DuckDBPyConnection, lakehouse: Lakehouse, layer: Laye
 
 
 def _upstream_trials(con: duckdb.DuckDBPyConnection, upstream: Lakehouse, layer: Layer) -> list[Trial]:
-    def read() -> None:
+    def read() -> str | None:
         names = (
             (schema, name) for schema in upstream.schema_names(layer) for name in upstream.table_names(layer, schema)
         )
         table = next(filter(None, (open_table(upstream.table(layer, *name)) for name in names)), None)
         if table is None and layer == "Bronze":
             raise EasyFabricError("it has no tables.")
-        if table is not None and table.files:
-            with storage.reader(f"{table.table.uri}/{table.files[0].path}") as file:
-                file.read(4)
+        if table is None or not table.files:
+            return _NOTHING_TO_READ
+        with storage.reader(f"{table.table.uri}/{table.files[0].path}") as file:
+            file.read(4)
+        return None
 
     return [*_access_trials(upstream, layer), ("read", read, _READ_ROLE)]
 
