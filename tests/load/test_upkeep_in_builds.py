@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable
+from dimensions import GoldModel
 from projects import TABLES
 
 from easyfabric import ConfigManager, maintenance
@@ -16,6 +17,8 @@ from easyfabric.lake import cleanup, commit, compaction, session, transaction
 from easyfabric.lake.lakehouse import Lakehouse
 from easyfabric.lake.snapshot import open_table
 from easyfabric.lake.stage import stage
+from easyfabric.load.models.build import ModelBuild
+from easyfabric.load.models.incremental import store_incremental
 from easyfabric.metadata import load_config, load_project
 from easyfabric.operations import thin_log
 
@@ -125,6 +128,18 @@ def test_a_file_that_cannot_be_deleted_fails_no_commit(table, monkeypatch):
     days_pass(monkeypatch, 8)
     commit.set_state(open_table(table), {"probe": 1})
     assert open_table(table).state_value("probe") == 1
+
+
+def test_an_incremental_model_merges_its_small_files(tmp_path, monkeypatch):
+    monkeypatch.setattr(compaction, "SMALL_FILES_ALLOWED", 2)
+    model = GoldModel(tmp_path)
+    config = {"materialized": "incremental", "contract": {"enforced": False}}
+    node = {"name": model.name, "config": config, "resource_type": "model"}
+    for n in range(3):
+        query, base = f"select {n} as SK_item, [{n}] as tags", open_table(model.table)
+        store_incremental(ModelBuild(model.con, "Gold", model.table, node, query, str, model.folder, print, base))
+    assert model.rows() == [(n, [n]) for n in range(3)]
+    assert len(open_table(model.table).files) == 1
 
 
 def test_the_rejects_merge_without_putting_values_in_their_log(project, monkeypatch):
