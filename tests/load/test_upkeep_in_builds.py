@@ -13,7 +13,7 @@ from dimensions import GoldModel
 from projects import TABLES
 
 from easyfabric import ConfigManager, maintenance
-from easyfabric.lake import cleanup, commit, compaction, session, transaction
+from easyfabric.lake import cleanup, commit, compaction, session, transaction, upkeep
 from easyfabric.lake.lakehouse import Lakehouse
 from easyfabric.lake.snapshot import open_table
 from easyfabric.lake.stage import stage
@@ -81,6 +81,15 @@ def test_a_replaced_file_stays_for_the_retention(table, monkeypatch, retention, 
     commit.set_state(open_table(table), {})
     assert len(data_files(table.uri)) == left
     assert not open_table(table).lost_files
+
+
+def test_builds_keep_files_for_as_long_as_the_last_maintain_was_asked_to(table, monkeypatch):
+    days_pass(monkeypatch, 20)
+    upkeep.maintain(open_table(table), [], 30 * 24, dry_run=False)
+    commit.set_state(open_table(table), {})
+    assert len(data_files(table.uri)) == 3
+    upkeep.maintain(open_table(table), [], None, dry_run=False)
+    assert len(data_files(table.uri)) == 1
 
 
 def test_of_a_table_that_cannot_be_rebuilt_only_merged_files_go(table, monkeypatch):

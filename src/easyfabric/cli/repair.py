@@ -79,7 +79,7 @@ def migrate(name: str, yes: bool) -> None:
 @click.option(
     "--retention-hours",
     type=click.IntRange(min=168),
-    help="Keep unused files this long. Default: the table's own retention, normally 168.",
+    help="Keep unused files this long, in later builds too. Default: the table's own retention, normally 168.",
 )
 @click.option(
     "--drop-old-model-versions",

@@ -71,10 +71,11 @@ def delete_expired_files(snapshot: Snapshot) -> None:
     retention = _interval(snapshot.properties.get("delta.deletedFileRetentionDuration", "7 days"))
     if retention is None:
         return
+    seconds_kept = max(retention.total_seconds(), snapshot.provenance.retention_hours * 3600)
     # A damaged commit is no reason to fail the one that was just made.
     with writing(table), suppress(ValueError):
         removed, live = removed_files(table, snapshot.stored), {file.path for file in snapshot.files}
-        cutoff = (time.time() - retention.total_seconds()) * 1000
+        cutoff = (time.time() - seconds_kept) * 1000
         expired = {path for path, at in removed.items() if at < cutoff and _OWN_DATA_FILE.fullmatch(path)} - live
         if table.uri not in table.memory.rebuildable:
             expired = merged_files(table, {path: removed[path] for path in expired})

@@ -89,6 +89,11 @@ class Provenance:
         return self._value_of("layout")
 
     @property
+    def retention_hours(self) -> int:
+        """For how long the last `maintain` was asked to keep unused files, or 0."""
+        return self._value_of("retention") or 0
+
+    @property
     def commit(self) -> Commit:
         number = self._value_of("commit") or 0
         return Commit(number, self._token(number))
@@ -117,6 +122,10 @@ def provenance_state(version: int, epoch: int, deleted_rows: Mapping[str, int], 
 
 def layout_state(digest: int) -> StateValues:
     return {"layout": digest}
+
+
+def retention_state(hours: int) -> StateValues:
+    return {"retention": hours}
 
 
 def _token_name(number: int) -> str:

@@ -16,7 +16,7 @@ from easyfabric.lake.failures import reading, writing
 from easyfabric.lake.for_spark import spark_refuses
 from easyfabric.lake.lakehouse import Table
 from easyfabric.lake.lost_files import require_all_files
-from easyfabric.lake.provenance import layout_state
+from easyfabric.lake.provenance import layout_state, retention_state
 from easyfabric.lake.read import is_plain_parquet
 from easyfabric.lake.snapshot import DataFile, Snapshot, open_table
 from easyfabric.lake.stage import DIRECT_LAKE_ROWS
@@ -73,6 +73,10 @@ def maintain(
     summary = rewrite.summary + left_out if rewrite else None
     if dry_run:
         return Upkeep(table.name, files, None, summary, cleanup.vacuum(snapshot, retention_hours, dry_run=True))
+    if snapshot.provenance.version is not None and snapshot.provenance.retention_hours != (retention_hours or 0):
+        # Builds delete expired files too, and must keep them as long.
+        commit.set_state(snapshot, retention_state(retention_hours or 0))
+        snapshot = commit.version_after(snapshot)
     if rewrite:
         chosen: Sequence[DataFile] = rewrite.files
         if not is_plain_parquet(snapshot, chosen):
