@@ -6,8 +6,9 @@ import random
 import duckdb
 import pyarrow.parquet as pq
 import pytest
-from projects import STAMP, Project, column
+from projects import REPOSITORY, STAMP, Project, column
 
+from easyfabric.engines.database import open_database
 from easyfabric.engines.duckdb_engine import DuckDBEngine
 from easyfabric.lake import stage
 from easyfabric.load import nearby_keys
@@ -22,14 +23,22 @@ COLUMNS = [column("id", "int", key=True), column("qty", "int")]
 PARTIAL = {"HistorySettings": {"BronzeSkipDelete": True}}
 
 
+@pytest.fixture(scope="module")
+def database():
+    # Several threads would share out the rows over the files in any way.
+    with open_database(REPOSITORY, threads="1") as con:
+        yield con
+
+
 @pytest.fixture(autouse=True)
-def scaled_down(monkeypatch):
+def scaled_down(monkeypatch, database):
     monkeypatch.setattr(stage, "_QUICK_TO_WRITE", f"row_group_size {GROUP}, file_size_bytes '1KB'")
     monkeypatch.setattr(nearby_keys, "FEWEST_ROWS_TO_SKIP", GROUP)
     monkeypatch.setattr(nearby_keys, "MOST_KEYS_TO_LIST", 100)
     monkeypatch.setattr(live_rows, "FEWEST_VERSIONS_TO_CACHE", GROUP)
     monkeypatch.setattr(merge, "SMALL_FILE_BYTES", 6000)
     monkeypatch.setattr(DuckDBEngine, "memory_limit", 200_000 / slices.SHARE_OF_MEMORY)
+    monkeypatch.setattr("projects._database", lambda: database)
 
 
 def csv(rows):
