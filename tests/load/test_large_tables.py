@@ -205,6 +205,12 @@ def test_ranges_hold_every_key_and_slices_hold_it_once(seed):
     assert duckdb.execute(f"select distinct {met} from {rows}", [[*texts, None, "", "~"]]).fetchall() == [(1,)]
 
 
+@pytest.mark.parametrize(("setting", "limit"), [("1GiB", 2**30), ("none", 2**63 - 1)])
+def test_slices_follow_the_memory_limit_of_the_profile(tmp_path, monkeypatch, setting, limit):
+    monkeypatch.undo()
+    assert DuckDBEngine(duckdb.connect().execute(f"set memory_limit = {setting!r}"), tmp_path).memory_limit == limit
+
+
 def test_a_key_with_a_zero_byte_is_looked_for_everywhere():
     assert key_ranges.covering("k", [("a\0", "a\0")], or_null=False) == key_ranges.EVERY_KEY
 

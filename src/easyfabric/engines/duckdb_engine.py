@@ -1,5 +1,6 @@
 """`Engine: duckdb`, which also runs every landing step."""
 
+import sys
 import uuid
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -25,7 +26,9 @@ class DuckDBEngine:
 
     @property
     def memory_limit(self) -> int:
-        return int(self.rows("select parse_formatted_bytes(current_setting('memory_limit'))")[0][0])
+        # Where there is no limit, DuckDB shows one in a unit that it cannot parse.
+        ((limit,),) = self.rows("select try(parse_formatted_bytes(current_setting('memory_limit')))")
+        return int(limit or sys.maxsize)
 
     def relation(self, snapshot: Snapshot, after: int = 0) -> str:
         return read.relation(self._con, snapshot, after)
