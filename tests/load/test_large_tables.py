@@ -6,15 +6,20 @@ import random
 import duckdb
 import pyarrow.parquet as pq
 import pytest
+import servers
+from azure.storage.blob import BlobServiceClient
 from projects import REPOSITORY, STAMP, Project, column
 
 from easyfabric.engines.database import open_database
 from easyfabric.engines.duckdb_engine import DuckDBEngine
 from easyfabric.lake import stage
+from easyfabric.lake.lakehouse import Lakehouse
+from easyfabric.lake.snapshot import open_table
 from easyfabric.load import nearby_keys
 from easyfabric.load.bronze import live_rows, slices
 from easyfabric.load.bronze.modes import snapshot
 from easyfabric.load.silver import merge
+from easyfabric.metadata import load_config
 from easyfabric.plan import key_ranges
 from easyfabric.plan.landing import repeated_numbers
 
@@ -121,6 +126,24 @@ def test_any_mix_of_whole_and_partial_deliveries_gives_the_versions_of_a_plain_c
 
 def as_text(key):
     return None if key is None else str(key)
+
+
+def test_keys_stay_together_on_object_storage(tmp_path, monkeypatch):
+    project, rows = Project(tmp_path), {key: key for key in range(ROWS)}
+    project.define("stock", COLUMNS)
+    with servers.azurite() as server:
+        container = BlobServiceClient.from_connection_string(server.connection_string).create_container("lake")
+        monkeypatch.setenv("AZURE_STORAGE_CONNECTION_STRING", server.connection_string)
+        monkeypatch.setenv("EASYFABRIC_LAKEHOUSE", "az://lake")
+        # The source has its keys in no order, and the second day touches every file.
+        rows = dict(random.Random(1).sample(list(rows.items()), ROWS))
+        for delivery in (rows, rows | dict.fromkeys(range(0, ROWS, 100), -1)):
+            container.upload_blob("Bronze/Files/stock/data.csv", csv(delivery).encode(), overwrite=True)
+            project.load("stock")
+        stored = open_table(Lakehouse(load_config(project.root)).table("Silver", "dbo", "t_stock"))
+        large = [file for file in stored.stored.add_actions.to_pylist() if file["num_records"] >= GROUP]
+    assert len(large) >= 3
+    assert all(file["max"]["id"] - file["min"]["id"] < 1.1 * file["num_records"] for file in large)
 
 
 def test_small_files_do_not_pile_up_where_rows_are_only_added(tmp_path, monkeypatch):

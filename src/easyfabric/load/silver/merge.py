@@ -102,7 +102,9 @@ def _write(
         small = [file for file in target.files if file.size < SMALL_FILE_BYTES]
     written = staged(*([kept(small)] if small else []), f"select * from {arriving}")
     if large:
-        written = staged(kept(large)) + written
+        # Over remote files, DuckDB's join scatters the rows, and each later load would have to move every file.
+        order = f" order by {step.engine.dialect.listed(step.table.key)}" if target.table.is_remote else ""
+        written = staged(kept(large) + order) + written
     if target.files and len(large) + len(small) == len(target.files):
         return commit.replace(target.table, target, written, state.values)
     return commit.append(target, written, state.values, remove=[file.path for file in (*large, *small)])
