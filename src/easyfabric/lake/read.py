@@ -13,7 +13,7 @@ from easyfabric.errors import LakehouseError
 from easyfabric.lake.lakehouse import Table
 from easyfabric.lake.snapshot import DataFile, Snapshot
 from easyfabric.lake.storage import RangeReader
-from easyfabric.lake.types import duckdb_type, from_schema_type
+from easyfabric.lake.types import duckdb_type
 from easyfabric.metadata.model import STAMP
 from easyfabric.sqltext import literal, quote
 
@@ -63,8 +63,7 @@ def relation(
     """
     chosen = files if files is not None else files_after(snapshot, after) if after else snapshot.files
     if is_plain_parquet(snapshot, chosen):
-        types = snapshot.types
-        return parquet_relation(_paths(con, snapshot.table, chosen), types)
+        return parquet_relation(_paths(con, snapshot.table, chosen), snapshot.types)
     if files is not None:
         raise LakehouseError(f"{snapshot.table.name} uses Delta features that keep its files from being read apart.")
     stamp = quote(snapshot.stored_name(STAMP) or STAMP)
@@ -75,7 +74,7 @@ def relation(
 
 def numbered_by_file(con: DuckDBPyConnection, snapshot: Snapshot, columns: Sequence[str], number: str) -> str:
     """Return some columns of a table that `is_plain_parquet`, with each row's index in `files` as `number`."""
-    types = {field["name"]: from_schema_type(field["type"]) for field in snapshot.fields if field["name"] in columns}
+    types = {name: kind for name, kind in snapshot.types.items() if name in columns}
     paths = _paths(con, snapshot.table, snapshot.files)
     # DuckDB's own file_index would be hidden by a column of that name.
     parts = (f"select *, {n} as {number} from {parquet_relation([path], types)}" for n, path in enumerate(paths))
