@@ -1,12 +1,16 @@
 import random
 import subprocess
 import sys
+from dataclasses import replace
 from decimal import ROUND_HALF_UP, Decimal, localcontext
 
 import duckdb
 import pytest
 from conversion_cases import BLANK, CONVERSIONS, FAILS, column, failing
 
+from easyfabric.plan.dialect import DUCKDB
+from easyfabric.plan.rejects import failing_rows
+from easyfabric.plan.silver import Conversion
 from easyfabric.sparksql import (
     TranslationError,
     conversion_hint,
@@ -178,3 +182,22 @@ def test_plain_conversion_leaves_sqlglot_unloaded():
     assert (
         subprocess.run([sys.executable, "-c", code], cwd=__file__.rpartition("test_")[0], check=False).returncode == 0
     )
+
+
+@pytest.mark.parametrize(("target", "cases"), CONVERSIONS, ids=[str(target.type) for target, _ in CONVERSIONS])
+def test_many_columns_of_one_type_fail_where_each_does_alone(con, target, cases):
+    # Each column has the texts one row further than the column before it. The first 20 are tested as one list.
+    texts, names = list(cases | BLANK), [f"c{number}" for number in range(21)]
+    targets = [*(replace(target, name=name, typed_name=name) for name in names[:-1]), column("binary", name=names[-1])]
+    conversions = [Conversion(each, convert_column(each, {})) for each in targets]
+    cells = ", ".join(f"texts[1 + (range + {shift}) % len(texts)] as {name}" for shift, name in enumerate(names))
+    con.execute(
+        f"create or replace table bronze as select range, {cells} from (select ?::varchar[] as texts), range(?)",
+        [texts, len(texts)],
+    )
+    sql = failing_rows(DUCKDB, conversions, "bronze")
+    found = {row[0]: row[-20:] for row in con.execute(sql).fetchall()}
+    fails = [cases.get(text) == FAILS for text in texts]
+    expected = {row: tuple(fails[(row + shift) % len(texts)] for shift in range(20)) for row in range(len(texts))}
+    assert sql.count("list_transform") == 1
+    assert found == {row: flags for row, flags in expected.items() if any(flags)}

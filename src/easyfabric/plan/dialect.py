@@ -40,6 +40,11 @@ class SqlDialect:
         with located(place, f"Column {column.name}"):
             return sparksql.convert_column(column, names)
 
+    def failure_lambda(self, column: Column) -> str | None:
+        """Return a function that says whether a text fails the column's cast. Columns that convert alike share it."""
+        text = self.quote("any text")
+        return None if column.silver_expression else f"lambda {text}: {sparksql.text_fails(text, column)}"
+
     def condition(self, rule: Expectation, names: Names, types: Mapping[str, str], ansi: bool) -> Guarded:
         """Return SQL on typed Silver values. Its value says whether the rule's condition is false."""
         from easyfabric.sparksql.conditions import translate_condition

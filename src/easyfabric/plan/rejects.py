@@ -1,5 +1,6 @@
 """Failed conversions and breaches as rows of Meta.dbo.rejects. The rejects are always selected on DuckDB."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from easyfabric.metadata.model import STAMP
@@ -10,18 +11,48 @@ from easyfabric.sqltext import literal, quote
 
 # DuckDB compares each test in a select list with every other, and binds every column of a relation for each query.
 _COLUMNS_AT_ONCE = 40
+_WORTH_A_LIST = 20
 
 
 def in_groups(conversions: Sequence[Conversion]) -> list[Sequence[Conversion]]:
     return [conversions[start : start + _COLUMNS_AT_ONCE] for start in range(0, len(conversions), _COLUMNS_AT_ONCE)]
 
 
-def with_flags(dialect: SqlDialect, conversions: Sequence[Conversion], rows: str) -> str:
-    """Return the rows as a relation, with a flag for each conversion that says whether it fails."""
-    for group in in_groups(conversions):
-        flags = ", ".join(f"{conversion.sql.failed} as {dialect.quote(conversion.flag)}" for conversion in group)
-        rows = f"(select *, {flags} from {rows}) as flagged"
-    return rows
+def failing_rows(dialect: SqlDialect, conversions: Sequence[Conversion], rows: str) -> str:
+    """Select the rows in which a conversion fails, with a flag for each conversion that says whether it does.
+
+    Store the result before filtering it: DuckDB would compute a list of flags again for each flag in a condition.
+    """
+    shared, alone = _by_shared_test(dialect, conversions)
+    any_failed, lists, flags = [dialect.quote(conversion.flag) for conversion in alone], [], []
+    for group in in_groups(alone):
+        tests = ", ".join(f"{conversion.sql.failed} as {dialect.quote(conversion.flag)}" for conversion in group)
+        rows = f"(select *, {tests} from {rows}) as flagged"
+    # Over a list of columns, DuckDB binds a test and compiles its regular expressions once.
+    for test, alike in shared.items():
+        name, texts = quote(f"flags of {alike[0].name}"), ", ".join(quote(each.column.name) for each in alike)
+        rows = f"(select *, list_transform([{texts}], {test}) as {name} from {rows}) as flagged"
+        any_failed.append(f"list_contains({name}, true)")
+        lists.append(name)
+        flags += [f"{name}[{position}] as {quote(each.flag)}" for position, each in enumerate(alike, start=1)]
+    outputs = f"* exclude ({', '.join(lists)}), {', '.join(flags)}" if lists else "*"
+    return f"select {outputs} from {rows} where {' or '.join(any_failed)}"
+
+
+def _by_shared_test(
+    dialect: SqlDialect, conversions: Sequence[Conversion]
+) -> tuple[dict[str, list[Conversion]], list[Conversion]]:
+    """Return the conversions of each test that many of them have in common, and all the others."""
+    tests = [dialect.failure_lambda(conversion.column) for conversion in conversions]
+    uses = Counter(tests)
+    shared: dict[str, list[Conversion]] = {}
+    alone = []
+    for test, conversion in zip(tests, conversions, strict=True):
+        if test and uses[test] >= _WORTH_A_LIST:
+            shared.setdefault(test, []).append(conversion)
+        else:
+            alone.append(conversion)
+    return shared, alone
 
 
 def conversion_rejects(plan: SilverPlan, conversions: Sequence[Conversion], failures: str) -> str:

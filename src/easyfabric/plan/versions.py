@@ -19,6 +19,10 @@ class Versions:
     def same_key(self, left: str, right: str) -> str:
         return self.dialect.match(self.key, left, right)
 
+    def keys_and_stamps(self, rows: str) -> str:
+        """Return just what decides which versions are live. Each step of a query binds every column that it gets."""
+        return f"(select {self.dialect.listed([*self.key, STAMP])} from {rows})"
+
     def newest(self, rows: str) -> str:
         # A narrow aggregate and a semi join beat a window, which sorts whole rows.
         key, last = self.dialect.listed(self.key), self.dialect.quote("last stamp")

@@ -16,7 +16,7 @@ from easyfabric.metadata.confidential import HIDDEN, hidden_names
 from easyfabric.metadata.model import STAMP, TableObject
 from easyfabric.plan.dialect import DUCKDB
 from easyfabric.plan.expectations import RulePlan
-from easyfabric.plan.rejects import as_json, breach_rejects, conversion_rejects, with_flags
+from easyfabric.plan.rejects import as_json, breach_rejects, conversion_rejects, failing_rows
 from easyfabric.plan.silver import SilverPlan
 from easyfabric.report.logbook import Row, rows
 from easyfabric.report.verdict import Criteria
@@ -81,7 +81,7 @@ def _liveness(con: DuckDBPyConnection, lakehouse: Lakehouse, table: TableObject 
     selects = ["select * from own_rejects where false"]
     rejected = {name for (name,) in con.execute("select distinct column_name from own_rejects").fetchall()}
     if conversions := [each for each in plan.silver.conversions if each.name in rejected]:
-        con.execute(f"create or replace temp table failures as from {with_flags(DUCKDB, conversions, _LIVE)}")
+        con.execute(f"create or replace temp table failures as {failing_rows(DUCKDB, conversions, _LIVE)}")
         selects.append(conversion_rejects(plan.silver, conversions, "failures"))
     if plan.rules:
         con.execute(f"create or replace temp table breaches as {plan.breaches(f'({plan.typed(_LIVE)})')}")

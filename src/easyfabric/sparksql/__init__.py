@@ -43,8 +43,13 @@ def convert_column(column: Column, names: Mapping[str, str]) -> Guarded:
 
         return expressions.convert_expression(column.silver_expression.text, column, names)
     text = quote(column.name)
+    return Guarded(convert_text(text, column), text_fails(text, column), (column.name,), False)
+
+
+def text_fails(text: str, column: Column) -> str:
+    """Return the condition that `text` is not blank and does not convert to the column's type."""
     value = convert_text(text, column)
-    return Guarded(value, "false" if value == text else f"silver_failed({text}, {value})", (column.name,), False)
+    return "false" if value == text else f"silver_failed({text}, {value})"
 
 
 def translate_text(expression: str, names: Mapping[str, str], ansi: bool) -> Guarded:

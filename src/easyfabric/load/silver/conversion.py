@@ -10,7 +10,7 @@ from easyfabric.load.bronze.other_objects import VALUE_ERRORS, shown_cause
 from easyfabric.load.rejects import record_rejects
 from easyfabric.load.step import Step, shown, shown_row
 from easyfabric.metadata.model import STAMP
-from easyfabric.plan.rejects import conversion_rejects, in_groups, with_flags
+from easyfabric.plan.rejects import conversion_rejects, failing_rows, in_groups
 from easyfabric.plan.silver import Conversion, SilverPlan
 from easyfabric.sparksql import Filter, conversion_hint
 from easyfabric.sqltext import quote
@@ -46,12 +46,9 @@ def _find_failures(step: Step, plan: SilverPlan, rows: str, converted: Staged) -
 
 
 def flag_failures(step: Step, suspects: Sequence[Conversion], rows: str) -> Failures | None:
-    engine, name = step.engine, step.engine.dialect.quote
     if not suspects:
         return None
-    rows = with_flags(engine.dialect, suspects, rows)
-    any_failed = " or ".join(name(conversion.flag) for conversion in suspects)
-    relation, total = engine.spool(f"select * from {rows} where {any_failed}")
+    relation, total = step.engine.spool(failing_rows(step.engine.dialect, suspects, rows))
     return Failures(relation, suspects) if total else None
 
 
@@ -60,7 +57,7 @@ def live_among(step: Step, plan: SilverPlan, some: str, rows: str) -> str:
     if not step.table.keep_history:
         return some
     versions = plan.bronze
-    live = versions.live(f"({versions.with_keys_of(rows, some)})")
+    live = versions.live(f"({versions.with_keys_of(versions.keys_and_stamps(rows), some)})")
     same = f"{versions.same_key('some_rows', 'live')} and some_rows.{versions.stamp} = live.{versions.stamp}"
     return f"(select some_rows.* from {some} as some_rows semi join ({live}) as live on {same})"
 

@@ -72,7 +72,8 @@ def _facts_of_live_versions(step: Step, converted: Converted, new_after: int) ->
         counts = conversion.count_failures(step, failures.conversions, failing)
         columns.update({failed.column.name: number for failed, number in counts})
     broken = expectations.count_breaches(step, plan.rules, new_live(judged.breaches)[0]) if judged.breaches else {}
-    live = f"({plan.silver.bronze.live(judged.rows)})" if step.table.keep_history else judged.rows
+    versions = plan.silver.bronze
+    live = f"({versions.live(versions.keys_and_stamps(judged.rows))})" if step.table.keep_history else judged.rows
     return {
         "new_live": count(engine, live, is_new),
         "new_live_rejected": rejected_rows,
