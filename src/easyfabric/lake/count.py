@@ -1,7 +1,6 @@
 """The exact number of rows in any Delta table, from its log. No column data is read."""
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from easyfabric.errors import LakehouseError, TableNotFound
 from easyfabric.lake.delta_log import NoLog, log_of
@@ -39,11 +38,12 @@ def _ask_delta_rs(table: Table) -> tuple[int, list[str]]:
     actions = log_of(table).open(table, None).add_actions
     if not actions.num_rows:
         return 0, []
-    records = actions["num_records"]
-    known = pc.sum(records, min_count=0).as_py()
+    # Importing pyarrow.compute takes longer than these sums.
+    records = actions["num_records"].to_pylist()
+    known = sum(filter(None, records))
     if "deletion_vector" in actions.column_names:
-        known -= pc.sum(pc.struct_field(actions["deletion_vector"], "cardinality"), min_count=0).as_py()
-    return known, actions["path"].filter(records.is_null()).to_pylist() if records.null_count else []
+        known -= sum(vector["cardinality"] or 0 for vector in actions["deletion_vector"].to_pylist() if vector)
+    return known, [path for path, rows in zip(actions["path"].to_pylist(), records, strict=True) if rows is None]
 
 
 def _replay(table: Table, refusal: BaseException) -> tuple[int, list[str]]:
