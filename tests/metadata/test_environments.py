@@ -190,3 +190,22 @@ def test_check_does_not_miss_the_tables_that_upstream_has(project):
     project.command("sweep", "--target", "dev")
     findings = json.loads(project.command("check", "--target", "dev", "--json").stdout)["findings"]
     assert {(finding["kind"], finding["object"]) for finding in findings} == {("missing", "t_unbuilt")}
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ("Root: ${UNSET}/x", "The Path of Bronze (metadata/dp.dev.yaml:2) uses ${UNSET}, which the environment does"),
+        ("Root: ftp://host/x", "The Path of Bronze (metadata/dp.dev.yaml:2) must be a folder"),
+        ("Root: a%20b", "Bronze (metadata/dp.dev.yaml:2) would be at"),
+        ("Upstream: ${UNSET}", "Upstream cannot be used. The Path of Bronze uses ${UNSET}"),
+        ("Lakehouses:\n- Layer: Gold\n  Path: ${UNSET}", "The Path of Gold (metadata/dp.dev.yaml:4) uses ${UNSET}"),
+        ("Lakehouses:\n- {Layer: Gold, Workspace: a b}", "Bronze (metadata/dp.dev.yaml:3) is at abfss://a b@"),
+    ],
+)
+def test_a_layer_that_cannot_be_placed_names_the_line_of_its_environment(project, monkeypatch, settings, message):
+    project.write("metadata/dp.dev.yaml", f"KeyVault: vault\n{settings}\n")
+    monkeypatch.setenv("EASYFABRIC_ENV", "dev")
+    with pytest.raises(EasyFabricError) as refusal:
+        homes(project)
+    assert str(refusal.value).startswith(message)

@@ -73,7 +73,7 @@ def _find(config: Config, table: TableObject) -> Any:
         from pyspark.sql import SparkSession
     except ImportError:
         raise SparkFailure(f"{table.place.file}: `Engine: spark` needs the extra dbt-easyfabric[spark].") from None
-    if url := expand_variables(config.spark_url) if config.spark_url else os.environ.get("SPARK_REMOTE"):
+    if url := expand_variables(config.spark_url, "SparkUrl") if config.spark_url else os.environ.get("SPARK_REMOTE"):
         return _connected(url)
     try:
         # Unlike getActiveSession, this also finds the session of the thread that started dbt.

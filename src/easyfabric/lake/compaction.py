@@ -18,7 +18,7 @@ from easyfabric.sqltext import quote
 SMALL_FILES_ALLOWED = 16
 # On object storage each file costs a request.
 SMALL_REMOTE_FILES_ALLOWED = 6
-_SMALL_FILE_BYTES = 2**20
+SMALL_FILE_BYTES = 2**20
 _Z_VALUE_BITS = 48
 
 
@@ -41,7 +41,7 @@ def rewrite(base: Snapshot, files: Sequence[DataFile], order: Sequence[str] = ()
         commit.rearrange(base, staged, files)
 
 
-def merge_small_files(table: Table, small_bytes: int = _SMALL_FILE_BYTES) -> None:
+def merge_small_files(table: Table, small_bytes: int = SMALL_FILE_BYTES) -> None:
     """Merge the small files once there are many. If that fails or loses a race, a later run does it."""
     with suppress(LakehouseError):
         if (base := open_table(table)) is not None and has_many_small_files(base, small_bytes):
@@ -50,7 +50,7 @@ def merge_small_files(table: Table, small_bytes: int = _SMALL_FILE_BYTES) -> Non
                 rewrite(base, small)
 
 
-def has_many_small_files(snapshot: Snapshot, small_bytes: int = _SMALL_FILE_BYTES) -> bool:
+def has_many_small_files(snapshot: Snapshot, small_bytes: int = SMALL_FILE_BYTES) -> bool:
     allowed = SMALL_REMOTE_FILES_ALLOWED if snapshot.table.is_remote else SMALL_FILES_ALLOWED
     return sum(file.size < small_bytes for file in snapshot.files) >= allowed
 

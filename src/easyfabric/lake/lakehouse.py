@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from easyfabric.errors import LakehouseError
+from easyfabric.errors import EasyFabricError, LakehouseError
 from easyfabric.lake import onelake, storage
 from easyfabric.lake.credentials import delta_rs_options
 from easyfabric.lake.memory import Memory
@@ -48,17 +48,17 @@ class Lakehouse:
         self._memory = Memory(config.root)
         self._roots = {layer: self._resolve(layer) for layer in LAYERS}
         for layer, root in self._roots.items():
-            onelake.require_valid_url(root, f"{layer} (metadata/config.yaml, or EASYFABRIC_LAKEHOUSE)")
+            onelake.require_valid_url(root, self._described(layer))
             require_supported(
                 root,
-                layer,
+                self._described(layer),
                 "Rename that folder, or choose another with EASYFABRIC_LAKEHOUSE or a Path in metadata/config.yaml.",
             )
             first = next(other for other in LAYERS if self._roots[other] == root)
             if first != layer:
                 raise LakehouseError(
-                    f"metadata/config.yaml: {first} and {layer} both resolve to {root}, so their tables would "
-                    "overwrite each other. Give each layer its own Path."
+                    f"{self._described(first)} and {self._described(layer)} both resolve to {root}, so their tables "
+                    "would overwrite each other. Give each layer its own Path."
                 )
         self.upstream = None if is_upstream else self._open_upstream()
 
@@ -69,13 +69,13 @@ class Lakehouse:
         setting = "Upstream" if self.config.upstream else "EASYFABRIC_UPSTREAM"
         if isinstance(config, str):
             paths = {
-                layer: replace(own, path=f"{config.rstrip('/')}/{layer}")
+                layer: replace(own, path=f"{config.rstrip('/')}/{layer}", place=None)
                 for layer, own in self.config.lakehouses.items()
             }
             config = replace(self.config, lakehouses=paths)
         try:
             upstream = Lakehouse(config, is_upstream=True)
-        except LakehouseError as error:
+        except EasyFabricError as error:
             raise LakehouseError(f"{setting} cannot be used. {error}") from None
         for layer, ours in self._roots.items():
             if any(_overlap(ours, theirs) for theirs in upstream._roots.values()):
@@ -85,17 +85,25 @@ class Lakehouse:
                 )
         return upstream
 
+    def _described(self, layer: Layer) -> str:
+        """Return the layer's name, with the setting that places it."""
+        if place := self.config.lakehouses[layer].place:
+            return f"{layer} ({place})"
+        is_moved = os.environ.get("EASYFABRIC_LAKEHOUSE") and not self.is_upstream
+        return f"{layer} (EASYFABRIC_LAKEHOUSE)" if is_moved else layer
+
     def _resolve(self, layer: Layer) -> str:
         path = self.config.lakehouses[layer].path
         default = os.environ.get("EASYFABRIC_LAKEHOUSE") or "lakehouse"
-        location = expand_variables(path) if path else f"{default.rstrip('/')}/{layer}"
+        subject = f"The Path of {self._described(layer)}"
+        location = expand_variables(path, subject) if path else f"{default.rstrip('/')}/{layer}"
         scheme, is_url, rest = location.partition("://")
         if not is_url:
             return str((self.config.root / Path(location).expanduser()).resolve())
         if scheme not in storage.SCHEMES or "?" in rest or ":" in rest.partition("/")[0]:
             raise LakehouseError(
-                f"The Path of {layer} (metadata/config.yaml, or EASYFABRIC_LAKEHOUSE) must be a folder, or an "
-                "abfss://, az:// or s3:// URL without credentials. Those come from the environment."
+                f"{subject} must be a folder, or an abfss://, az:// or s3:// URL without credentials. Those come from "
+                "the environment."
             )
         return location.rstrip("/")
 
@@ -114,7 +122,7 @@ class Lakehouse:
                     )
 
     def name(self, layer: Layer) -> str:
-        return expand_variables(self.config.lakehouses[layer].name)
+        return expand_variables(self.config.lakehouses[layer].name, f"The Lakehouse of {layer}")
 
     def table(self, layer: Layer, schema: str, name: str) -> Table:
         for part in (schema, name):

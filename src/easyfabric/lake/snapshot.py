@@ -241,7 +241,7 @@ def open_table(table: Table, version: int | None = None) -> Snapshot | None:
         except NoLog:
             return None
         except TableNotFoundError:
-            if not _has_log(table):
+            if not has_log(table):
                 return None
         # Either it was created this instant, or its log is damaged, and then it must not pass for absent.
         return Snapshot(table, version)
@@ -256,5 +256,5 @@ def intact_version(table: Table, version: int | None) -> Snapshot | None:
     return None
 
 
-def _has_log(table: Table) -> bool:
+def has_log(table: Table) -> bool:
     return any(name.endswith((".json", ".parquet")) for name in storage.file_names(f"{table.uri}/_delta_log"))

@@ -6,9 +6,9 @@ from datetime import datetime
 from typing import Any
 
 from easyfabric.errors import EasyFabricError, TableNotFound
-from easyfabric.lake import storage
 from easyfabric.lake.count import count_rows
 from easyfabric.lake.lakehouse import Lakehouse
+from easyfabric.lake.snapshot import has_log
 from easyfabric.maintenance.scope import BadArgument, Scope, Target
 from easyfabric.maintenance.spark import count_with_spark
 from easyfabric.runlog.rows import RunLog, next_timestamp
@@ -70,8 +70,7 @@ def _is_upstream(lakehouse: Lakehouse, target: Target) -> bool:
     if lakehouse.upstream is None:
         return False
     try:
-        table = lakehouse.upstream.table(target.layer, target.schema, target.name)
-        return bool(storage.file_names(f"{table.uri}/_delta_log"))
+        return has_log(lakehouse.upstream.table(target.layer, target.schema, target.name))
     except EasyFabricError:
         return False
 

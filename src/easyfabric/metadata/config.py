@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 
+from easyfabric.errors import Place
 from easyfabric.metadata.findings import Findings
 from easyfabric.metadata.model import LAYERS, Config, LakehouseSetting, Layer
 from easyfabric.metadata.section import Section
@@ -22,8 +23,8 @@ def resolve_config(
     for layer in LAYERS:
         name = next(filter(None, (entries[layer]["Lakehouse"] for _, entries in files if layer in entries)), layer)
         paths = (_path(layer, name, section, entries, is_moved=is_moved) for section, entries in files)
-        path = next(filter(None, paths), f"lakehouse/{layer}" if is_upstream else None)
-        lakehouses[layer] = LakehouseSetting(name=name, path=path)
+        path, place = next(filter(None, paths), (f"lakehouse/{layer}" if is_upstream else None, None))
+        lakehouses[layer] = LakehouseSetting(name=name, path=path, place=place)
     settings = environment.over(base) if environment else base
     bronze, silver = lakehouses["Bronze"], lakehouses["Silver"]
     if bronze.name.lower() == silver.name.lower() or _folder(bronze, "Bronze") == _folder(silver, "Silver"):
@@ -51,22 +52,24 @@ def _entries(settings: Section, findings: Findings) -> dict[Layer, Section]:
     return entries
 
 
-def _path(layer: Layer, name: str, settings: Section, entries: dict[Layer, Section], *, is_moved: bool) -> str | None:
-    """Return where one file puts the layer, if it says."""
+def _path(
+    layer: Layer, name: str, settings: Section, entries: dict[Layer, Section], *, is_moved: bool
+) -> tuple[str, Place | None] | None:
+    """Return where one file puts the layer, if it says, and the line that does."""
     entry = entries.get(layer)
     if entry and entry["Path"]:
-        return str(entry["Path"])
+        return str(entry["Path"]), entry.at("Path")
     if settings["Root"]:
-        return f"{settings['Root'].rstrip('/')}/{layer}"
+        return f"{settings['Root'].rstrip('/')}/{layer}", settings.at("Root")
     # A layer that names no workspace, as Meta often does not, must not stay behind on the local disk.
-    workspace = next(filter(None, (own["Workspace"] for own in (entry, *entries.values()) if own)), None)
-    if workspace is None:
+    in_workspace = next((own for own in (entry, *entries.values()) if own and own["Workspace"]), None)
+    if in_workspace is None:
         return None
     if is_moved:
-        return f"${{EASYFABRIC_LAKEHOUSE}}/{layer}"
+        return f"${{EASYFABRIC_LAKEHOUSE}}/{layer}", None
     is_id = _GUID.fullmatch(VARIABLE.sub(lambda variable: os.environ.get(variable[1], ""), name))
     item = name if is_id or name.lower().endswith(".lakehouse") else f"{name}.Lakehouse"
-    return f"abfss://{workspace}@onelake.dfs.fabric.microsoft.com/{item}"
+    return f"abfss://{in_workspace['Workspace']}@onelake.dfs.fabric.microsoft.com/{item}", (entry or in_workspace).place
 
 
 def _folder(lakehouse: LakehouseSetting, layer: Layer) -> Path:

@@ -248,6 +248,8 @@ class GoldModel:
 class LakehouseSetting:
     name: str
     path: str | None = None
+    # Where the path is set, if a file sets it.
+    place: Place | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, kw_only=True)

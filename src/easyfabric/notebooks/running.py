@@ -45,7 +45,7 @@ def run_notebook(notebook: Notebook, notebook_type: str, table: TableObject, con
         "sourcetable": table.source_table,
         "sourcefilter": table.source_filter or "",
         "bronzefolder": table.bronze_folder,
-        "keyvault": expand_variables(config.key_vault or "", allow_empty=True),
+        "keyvault": expand_variables(config.key_vault or "", "KeyVault", allow_empty=True),
         "object_yaml_file": files_path(table.place.file),
         "log_file_path": Lakehouse(config).table("Meta", "dbo", "logs").uri,
         "base_batch_id": current_run_id(),

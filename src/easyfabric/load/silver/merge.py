@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from easyfabric.engines.engine import count, later_than, row_count
 from easyfabric.lake import commit, read
 from easyfabric.lake.column_copy import in_pieces
-from easyfabric.lake.compaction import has_many_small_files
+from easyfabric.lake.compaction import SMALL_FILE_BYTES, has_many_small_files
 from easyfabric.lake.provenance import Commit
 from easyfabric.lake.snapshot import DataFile, Snapshot
 from easyfabric.lake.stage import Staged
@@ -17,8 +17,6 @@ from easyfabric.plan.key_ranges import where
 from easyfabric.plan.silver import SilverPlan
 from easyfabric.sqltext import quote
 
-# Smaller files are written again together with the arriving rows, so that they do not pile up.
-SMALL_FILE_BYTES = 2**20
 # What is written of the table is cut into files of this size, unless there would be more than eight.
 PIECE_BYTES = 8 * 2**20
 _FILE_NUMBER = quote("file number")
@@ -98,6 +96,7 @@ def _write(
     large, small = [], list(replaced.files)
     if _works_by_file(step, target) and (replaced.total or has_many_small_files(target, SMALL_FILE_BYTES)):
         # Rows that changed tend to change again, so they are kept apart from the large files.
+        # The small files are written again with them, so that those do not pile up.
         large = [file for file in replaced.files if file.size >= SMALL_FILE_BYTES]
         small = [file for file in target.files if file.size < SMALL_FILE_BYTES]
     written = staged(*([kept(small)] if small else []), f"select * from {arriving}")

@@ -91,8 +91,8 @@ def _mirror(table: TableObject, config: Config, files_root: Path) -> Iterator["_
     sdk = require("azure.storage.blob", "azure", connection)
     errors = require("azure.core.exceptions", "azure", connection)
     secret = connection_string(connection, config)
-    container_name = expand_variables(connection.container or "")
-    prefix = expand_variables(connection.folder or "").replace("\\", "/").strip("/")
+    container_name = expand_variables(connection.container or "", f"{connection.place}: Container")
+    prefix = expand_variables(connection.folder or "", f"{connection.place}: Folder").replace("\\", "/").strip("/")
     try:
         container = sdk.ContainerClient.from_connection_string(
             secret,

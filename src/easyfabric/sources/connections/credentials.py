@@ -68,7 +68,7 @@ def _secret(name: str, connection: Connection, config: Config | None) -> str:
             f"Connection {connection.name} needs its secret. Set the environment variable {variable}, "
             "or KeyVault in metadata/config.yaml."
         )
-    vault = expand_variables(config.key_vault)
+    vault = expand_variables(config.key_vault, "KeyVault")
     url = vault if "://" in vault else f"https://{vault}/" if "." in vault else f"https://{vault}.vault.azure.net/"
     try:
         value = _from_key_vault(url, name, connection)
