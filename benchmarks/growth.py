@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
 from statistics import mean, median
+from tempfile import mkdtemp
 from unittest.mock import patch
 
 from workload import Ours, rows_sql, two_days, write_csv
@@ -159,7 +160,7 @@ def wide(folder: Path, rows: int) -> None:
     from projects import Project, column
 
     def load(width: int, last_value: str) -> float:
-        project, names = Project(folder / f"{width}_{last_value}"), [f"c{number}" for number in range(width)]
+        project, names = Project(Path(mkdtemp(dir=folder), "ours")), [f"c{number}" for number in range(width)]
         columns = [column("id", key=True), *(column(name, "int") for name in names)]
         project.define("wide", columns, ConversionViolationAction="setnull")
         lines = [["id", *names], *([str(row)] * (width + 1) for row in range(999)), ["999", *[last_value] * width]]
@@ -171,5 +172,6 @@ def wide(folder: Path, rows: int) -> None:
     # This imports the code.
     load(1, "x")
     for width in (scaled(250, rows, 5), scaled(1000, rows, 20)):
-        clean, failing = load(width, "1"), load(width, "x")
-        print(f"{width:,} columns: {clean:.1f} s of CPU, and {failing / clean:.2f} times that if a row fails in each")
+        pairs = [(load(width, "1"), load(width, "x")) for _ in range(ROUNDS)]
+        seconds, ratio = median(clean for clean, _ in pairs), median(failing / clean for clean, failing in pairs)
+        print(f"{width:,} columns: {seconds:.1f} s of CPU, and {ratio:.2f} times that if a row fails in each")
