@@ -50,6 +50,11 @@ def timed(work: Callable[[], Any], times: int = 1) -> tuple[float, Any]:
     return statistics.median(seconds), result
 
 
+def reopened(lakehouse: Lakehouse) -> Lakehouse:
+    """Return the lakehouse as a new command finds it, without the tables that this one remembers."""
+    return Lakehouse(lakehouse.config)
+
+
 def by_footers(uri: str) -> int:
     return DeltaTable(uri).to_pyarrow_dataset().count_rows()
 
@@ -69,7 +74,7 @@ def many_files(lakehouse: Lakehouse) -> None:
     Path(table.uri, "_delta_log", f"{1:020}.json").write_text("\n".join(map(json.dumps, adds)))
     for state in ("log only", "checkpointed"):
         footers, expected = timed(lambda: by_footers(table.uri), 7)
-        ours, counted = timed(lambda: count_rows(table), 7)
+        ours, counted = timed(lambda: count_rows(reopened(lakehouse).table("Bronze", "dbo", "big")), 7)
         assert counted == expected == 200_000
         print(f"2,000 files, {state}: footers {footers * 1e3:.0f} ms, log {ours * 1e3:.1f} ms, {footers / ours:.1f}x")
         DeltaTable(table.uri).create_checkpoint()
@@ -100,7 +105,7 @@ def many_tables(lakehouse: Lakehouse) -> None:
 
 def aging_log(lakehouse: Lakehouse) -> None:
     def append() -> None:
-        log = RunLog(lakehouse)
+        log = RunLog(reopened(lakehouse))
         for number in range(10):
             context = {"objectname": f"t{number}", "row_counts": [{"layer": "Bronze", "dbo": number}]}
             log.add("EVENT", "RowCount", "", objectname=f"t{number}", context=context)
@@ -108,7 +113,7 @@ def aging_log(lakehouse: Lakehouse) -> None:
 
     def read() -> Any:
         with private_database(lakehouse) as con:
-            attach_log(con, lakehouse)
+            attach_log(con, reopened(lakehouse))
             return con.sql("select count(message) from logs").fetchall()
 
     for first, last in ((1, 100), (101, 1900), (1901, 2000)):
@@ -141,10 +146,10 @@ def day_of_runs(day: int, objects: int) -> list[tuple[Any, ...]]:
 def year_of_runs(lakehouse: Lakehouse) -> None:
     def refresh() -> None:
         with private_database(lakehouse) as con:
-            refresh_monitoring(con, lakehouse, {})
+            refresh_monitoring(con, reopened(lakehouse), {})
 
     def check() -> Any:
-        with open_logbook(lakehouse, {}) as con:
+        with open_logbook(reopened(lakehouse), {}) as con:
             return judge(con, Criteria())
 
     for objects, days in ((6, range(-9, 0)), (500, range(365))):
@@ -154,7 +159,7 @@ def year_of_runs(lakehouse: Lakehouse) -> None:
         append_rows(log_table(lakehouse), LOG_COLUMNS, day_of_runs(days[-1], objects))
         refreshing, (checking, verdict) = timed(refresh)[0], timed(check)
         assert not verdict.findings
-        reporting, page = timed(lambda: render_page(lakehouse, Criteria()))
+        reporting, page = timed(lambda: render_page(reopened(lakehouse), Criteria()))
         print(
             f"{objects} objects, {len(days)} runs: refresh {refreshing:.2f} s, check {checking:.2f} s, "
             f"report {reporting:.2f} s and {len(page) / 1e6:.1f} MB"
