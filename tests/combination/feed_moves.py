@@ -3,6 +3,7 @@
 import json
 from itertools import count
 
+from combination.model import UNCHANGED
 from combination.moves import back_up, move
 
 # Enough for a refusal, also when the filter drops some.
@@ -13,9 +14,13 @@ def _order(row):
     return int(row["id"])
 
 
+def _has_growing_files(mode):
+    return mode.load == "changes" and mode.feed_format not in ("mirroring", "delta")
+
+
 @move(3)
 def grow_file(world):
-    if world.mode.load == "changes" and not world.is_restored:
+    if _has_growing_files(world.mode) and not world.is_restored:
         yield "and build"
         world.source.append(world.source.new_events(world.model.is_erased))
         world.build()
@@ -24,7 +29,7 @@ def grow_file(world):
 @move(2)
 def cut_last_event(world):
     source = world.source
-    if world.mode.load == "changes" and world.is_settled and not source.is_cut and not world.mode.is_debezium:
+    if _has_growing_files(world.mode) and world.is_settled and not source.is_cut and not world.mode.is_debezium:
         order = world.chance.choice(list(source.identities))
         yield f"of order {order}, and build with allow_deletes"
         source.append([source.update(order)], cut=True)
@@ -71,3 +76,33 @@ def restart_sequence(world):
         source.add_files([source.update(_order(row)) for row in world.chance.choices(lasts, k=_EVENTS_AFTER_A_RESTART)])
         world.expect_refusal("restart_sequence")
         world.build()
+
+
+@move(3)
+def make_table_anew(world):
+    if world.mode.feed_format in ("mirroring", "delta") and not world.is_restored:
+        yield "with changes that no event tells, and build"
+        world.source.files.clear()
+        world.source.change(world.model.is_erased)
+        world.build()
+
+
+@move(4)
+def take_new_snapshot(world):
+    source = world.source
+    if world.mode.is_debezium and not world.is_restored:
+        builds = world.chance.choice([1, 2])
+        yield f"after changes that no event tells, over {builds} builds"
+        source.new_events(world.model.is_erased)
+        for order in list(source.identities):
+            # A snapshot leaves out no value, and needs two rows to mark its first and its last.
+            if source.rows[order]["salary"] == UNCHANGED if order in source.rows else len(source.rows) < 2:
+                source.update(order)
+        place, marks = next(source.sequence), ["first", *["true"] * (len(source.rows) - 2), "last"]
+        rows = [
+            row | {"op": "R", "read_at": (place, mark)} for row, mark in zip(source.rows.values(), marks, strict=True)
+        ]
+        rows[-1]["snapshot_rows"] = list(source.rows.values())
+        for part in [rows] if builds == 1 else [rows[:1], rows[1:]]:
+            source.add_files(part)
+            world.build()

@@ -21,10 +21,12 @@ class Mode:
     is_sequenced: bool = False
     deletes_absent_keys: bool = True
     is_api: bool = False
-    # Its feed has truncates, and updates that leave the salary out.
-    is_debezium: bool = False
-    # Its files are named as DMS names its changes.
-    is_dms: bool = False
+    feed_format: str | None = None
+
+    @property
+    def is_debezium(self):
+        """Its feed has truncates, snapshots, and updates that leave the salary out."""
+        return self.feed_format == "debezium"
 
     @property
     def loads_each_file_once(self):
@@ -67,6 +69,8 @@ class Delivery(NamedTuple):
     rows: list
     # How often the source had restarted its sequence by then.
     restarts: int = 0
+    # In a feed, it has every row of the table.
+    is_whole: bool = False
 
 
 class Version(NamedTuple):
@@ -124,6 +128,9 @@ class Model:
         self.erase()
         if not self.mode.keeps_history:
             self.history = History()
+        if self.mode.feed_format == "delta" and self.history.rows_loaded_from(deliveries[0].name) is None:
+            # A table that history has never read is taken as it is.
+            self.history.loads += [Load(run, delivery) for delivery in deliveries[:-1]]
         # The events of a build's files are ordered together.
         events = []
         for delivery in deliveries:
@@ -131,7 +138,10 @@ class Model:
             if known != delivery.rows:
                 self.history.loads.append(Load(run, delivery))
                 new = delivery.rows[len(known or ()) :]
-                if self.mode.is_debezium:
+                if delivery.is_whole:
+                    self._enter_events(events, run)
+                    events = [*_deletes_of_others(self.live().values(), new), *self._landed(new)]
+                elif self.mode.is_debezium:
                     self._enter_events(self._landed(self._made_whole(new)), run)
                 elif self.mode.load == "changes":
                     self._correct_cut_events(self._landed(delivery.rows), run)
@@ -144,8 +154,10 @@ class Model:
         """The object's filter drops an update whose salary has no previous value."""
         live = {row["code"]: row for row in self.live().values()}
         for event in events:
+            if "snapshot_rows" in event:
+                yield from _deletes_of_others(live.values(), event["snapshot_rows"])
             if event["op"] == "T":
-                yield from (row | {"op": "D", "qty": None} for row in live.values())
+                yield from _deletes_of_others(live.values(), [])
                 live = {}
             elif event["op"] == "D":
                 live.pop(event["code"], None)
@@ -166,8 +178,11 @@ class Model:
         if self.mode.deletes_absent_keys:
             self.history.versions += [Version(run, True, row) for key, row in live.items() if key not in delivered]
         for key, row in delivered.items():
-            if key not in live or any(row[name] != live[key][name] for name in self.definition.columns):
+            if key not in live or self._differ(row, live[key]):
                 self.history.versions.append(Version(run, False, row))
+
+    def _differ(self, row, other):
+        return any(row[name] != other[name] for name in self.definition.columns)
 
     def _correct_cut_events(self, events, run):
         for event in events:
@@ -190,7 +205,12 @@ class Model:
             last = self.newest().get(self.definition.key_of(event))
             is_live = last is not None and not last.is_delete
             is_older = last and last.restarts == restarts and int(event["seq"]) <= int(last.row["seq"])
-            if self.mode.is_sequenced and (is_older or self.has_version(event)):
+            # Synapse Link's retry has a later time, so it counts if it brings a column that was declared since.
+            is_retry = self.mode.feed_format == "synapselink" and is_live and event["seq"] == last.row["seq"]
+            if self.mode.is_sequenced and not is_retry:
+                if is_older or self.has_version(event):
+                    continue
+            elif is_live and not self._differ(event, last.row) and event["op"] != "D":
                 continue
             if event["op"] != "D":
                 self.history.versions.append(Version(run, False, event, restarts))
@@ -228,6 +248,11 @@ class Model:
 def as_cut(event):
     """Return the event as a file gives it that ends within the name, which is the last field."""
     return event | {"name": event["name"] and event["name"].rstrip("0123456789")}
+
+
+def _deletes_of_others(live, rows):
+    codes = {row["code"] for row in rows}
+    return [row | {"op": "D", "qty": None} for row in live if row["code"] not in codes]
 
 
 def _is_dropped(row, qty):

@@ -105,7 +105,7 @@ def classify(world):
 
 @move(1)
 def deliver_broken_file(world):
-    if world.is_settled and world.mode.files:
+    if world.is_settled and world.mode.files and world.mode.feed_format != "delta":
         order = world.chance.choice(sorted(world.model.erased_orders or world.source.identities))
         yield f"with a malformed row of order {order}"
         text = as_csv([world.source.new_row(order)]).removesuffix("\n") + ",one,too many\n"
@@ -118,7 +118,8 @@ def deliver_broken_file(world):
 def rename_file(world):
     # Only its bytes and its time tell such a file, and those of a file that has grown were others at its first load.
     files = [file for file in world.source.files[:-1] if not file.has_grown]
-    if files and world.mode.files == "each" and world.source.keeps_times and not world.mode.is_dms:
+    has_free_names = world.mode.feed_format in (None, "debezium")
+    if files and world.mode.files == "each" and world.source.keeps_times and has_free_names:
         file = world.chance.choice(files)
         yield f"{file.stem} and build"
         file.suffix = f"_done{file.suffix}"
@@ -143,7 +144,7 @@ def migrate(world):
     # While each order has one spelling, every key tells the same rows apart, and a new key adds no row.
     has_one_spelling = len({row["id"] for row in rows}) == len({row["code"] for row in rows})
     if world.mode.keeps_history and has_one_spelling and not world.is_restored:
-        keys = [{"key": key} for key in KEYS if key != now.key]
+        keys = [{"key": key} for key in KEYS if key != now.key and world.mode.feed_format != "synapselink"]
         change = world.chance.choice([*keys, {"stored_name": f"{now.stored_name}_"}])
         yield str(change)
         world.model.definition = replace(now, **change)
@@ -166,7 +167,9 @@ def rename_object(world):
 
 
 def stored_rows(world):
-    return [version.row for version in world.model.history.versions if not world.model.is_erased(version.row)]
+    """A delete that holds only its id names nobody."""
+    rows = (version.row for version in world.model.history.versions)
+    return [row for row in rows if row["code"] and not world.model.is_erased(row)]
 
 
 def _build_gold(world):

@@ -29,10 +29,11 @@ def as_csv(rows):
 def as_debezium(rows):
     def envelope(row):
         values, op = {name: row[name] for name in FIELDS if name != "op"}, row["op"].lower()
-        source = {"connector": "postgresql", "lsn": int(row["seq"]), "snapshot": "false"}
+        place, mark = row.get("read_at", (int(row["seq"]), "false"))
+        source = {"connector": "postgresql", "lsn": place, "ts_ms": place, "snapshot": mark}
         return {
             "before": values if op == "d" else None,
-            "after": values if op == "u" else None,
+            "after": values if op in "ur" else None,
             "source": source,
             "op": op,
         }
@@ -80,6 +81,8 @@ class Source:
         # Otherwise each delivery resets every file's modified time, as a copy of the folder would.
         self.keeps_times = chance.random() < 0.6
         self.suffix = ".json" if mode.is_debezium else ".csv"
+        # What the object's YAML has beyond what the mode implies: for the table, and by column.
+        self.settings, self.columns = {}, {}
         self._serials, self._days = count(1), count()
 
     def change(self, is_erased):
@@ -168,8 +171,13 @@ class Source:
         # Where each file loads once, all but the newest are moved to a folder that sorts first.
         archived = self.files[:-1] if self.mode.files == "each" else []
         paths = {f"{'0_archive/' * (file in archived)}{file.stem}{file.suffix}": file for file in self.files}
-        texts = {path: file.text for path, file in paths.items()} | (extra or {})
-        self.project.deliver("orders", {self._named(path): text for path, text in texts.items()})
+        self._deliver({path: self.text_of(file) for path, file in paths.items()} | (extra or {}), paths)
+
+    def text_of(self, file):
+        return file.text
+
+    def _deliver(self, contents, paths):
+        self.project.deliver("orders", {self._named(path): content for path, content in contents.items()})
         for path, file in paths.items() if self.keeps_times else ():
             os.utime(
                 self.project.root / "lakehouse/Bronze/Files/orders" / self._named(path),
@@ -177,7 +185,7 @@ class Source:
             )
 
     def _named(self, path):
-        return re.sub(r"(\d{4})-(\d\d)-(\d\d)_", r"\1\2\3-00000", path) if self.mode.is_dms else path
+        return re.sub(r"(\d{4})-(\d\d)-(\d\d)_", r"\1\2\3-00000", path) if self.mode.feed_format == "dms" else path
 
     def _write_database(self):
         columns = ", ".join(f"{name} {'integer' if name == 'seq' else 'text'}" for name in FIELDS)

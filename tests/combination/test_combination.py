@@ -58,7 +58,11 @@ def draw(world):
             return acting, f"{move.__name__} {details}"
 
 
-@pytest.mark.parametrize("seed", range(int(FIRST), int(LAST or FIRST) + 1))
+def seed_and_mode(seed):
+    return f"{seed}-{list(MODES)[seed % len(MODES)].replace(',', '').replace(' ', '_')}"
+
+
+@pytest.mark.parametrize("seed", range(int(FIRST), int(LAST or FIRST) + 1), ids=seed_and_mode)
 def test_no_move_harms_a_row_or_shows_a_secret(tmp_path, monkeypatch, seed):
     if seed % 2:
         monkeypatch.setattr(live_rows, "FEWEST_VERSIONS_TO_CACHE", 2)

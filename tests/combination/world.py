@@ -8,7 +8,9 @@ from itertools import count
 
 import pytest
 from combination.api_source import ApiSource, ODataSource
+from combination.feed_sources import DeltaSource, MirroringSource, SynapseLinkSource
 from combination.model import UNCHANGED, Definition, Mode, Model
+from combination.nested_source import NestedSource
 from combination.source import Source
 from dimensions import GoldModel
 from facts import Fact, changed, key_of
@@ -29,10 +31,23 @@ MODES = {
     "snapshot latest": Mode(files="latest"),
     "feed with a sequence, together": Mode(**_FEED, is_sequenced=True),
     "no history, together": Mode(keeps_history=False),
-    "debezium": Mode(**_FEED, files="each", is_debezium=True),
-    "dms": Mode(**_FEED, files="each", is_dms=True),
+    "debezium": Mode(**_FEED, files="each", feed_format="debezium"),
+    "dms": Mode(**_FEED, files="each", feed_format="dms"),
     "snapshot of an API": Mode(files=None, is_api=True),
     "cursor on OData": Mode("cursor", None, is_api=True),
+    "mirroring": Mode(**_FEED, files="each", feed_format="mirroring"),
+    "synapselink": Mode(**_FEED, files="each", feed_format="synapselink", is_sequenced=True),
+    "delta": Mode(**_FEED, files="each", feed_format="delta"),
+    "nested JSON": Mode(),
+}
+# The modes that have a source of their own.
+SOURCES = {
+    "snapshot of an API": ApiSource,
+    "cursor on OData": ODataSource,
+    "mirroring": MirroringSource,
+    "synapselink": SynapseLinkSource,
+    "delta": DeltaSource,
+    "nested JSON": NestedSource,
 }
 _CURRENT, _VERSIONS = '"Silver"."dbo"."t_{object}"', '"Silver"."his"."t_{object}"'
 # Each dimension's settings and SQL. The first number in a business key is that of the order.
@@ -96,11 +111,10 @@ class World:
         self.was_always_confidential = self.chance.random() < 0.6
         id_type = self.chance.choice(["int", "varchar(20)"])
         self.model = Model(self.mode, Definition(id_type=id_type, is_confidential=self.was_always_confidential))
-        api = ODataSource if self.mode.load == "cursor" else ApiSource
-        self.source = (api if self.mode.is_api else Source)(self.project, self.mode, self.chance)
+        self.source = SOURCES.get(self.mode_name, Source)(self.project, self.mode, self.chance)
         # Each dimension adds a tenth to the time, so the seeds take turns.
         possible = [name for name, (_, sql) in DIMENSIONS.items() if self.mode.keeps_history or _VERSIONS not in sql]
-        name = possible[seed % len(possible)]
+        name = possible[sum(divmod(seed, len(MODES))) % len(possible)]
         self.dimensions = {name: GoldModel(self.project.root, name, **DIMENSIONS[name][0])}
         self.fact = Fact(self.project.root, "f_orders")
         self.incremental = GoldModel(self.project.root, "i_orders", materialized="incremental")
@@ -153,10 +167,11 @@ class World:
             "day": {"SilverDataType": "date"} if definition.drops_time else {},
             "name": {"Dataplatformname": definition.stored_name},
             "salary": {"Classification": "sensitive" if definition.is_confidential else "internal"},
-        }
+        } | self.source.columns
+        has_op = mode.load == "changes" and mode.feed_format in (None, "dms")
         columns = [
             column(name, types.get(name, "varchar(20)"), name in definition.key, **more.get(name, {}))
-            for name in [*["op"] * (mode.load == "changes" and not mode.is_debezium), *definition.columns]
+            for name in [*["op"] * has_op, *definition.columns]
         ]
         settings = {"LoadMode": mode.load, "KeepHistory": mode.keeps_history, "AllowEmptySource": True}
         settings |= (
@@ -170,14 +185,19 @@ class World:
             settings |= {"FileMode": mode.files, "SourceTable": f"**/*{self.source.suffix}"}
         if mode.files == "eachdate":
             settings |= {"SnapshotDate": r"(\d{4}-\d\d-\d\d)"}
-        if mode.is_debezium or mode.is_dms:
-            settings |= {"FeedFormat": "dms" if mode.is_dms else "debezium"}
+        if mode.feed_format in ("mirroring", "synapselink", "delta"):
+            settings["SourceTable"] = "t"
+        if mode.feed_format:
+            del settings["FileMode"]
+            settings |= {"FeedFormat": mode.feed_format} | ({"WholeSnapshots": True} if mode.is_debezium else {})
         elif mode.load == "changes":
             settings |= {"DeleteWhen": "op = 'D'"} | ({"SequenceBy": "seq"} if mode.is_sequenced else {})
         for folder in ("Objects", "Connections"):
             for earlier in (self.project.root / "metadata" / folder).glob("*.yaml"):
                 earlier.unlink()
-        self.project.define(self.name, columns, {"BronzeFolder": "orders"}, **settings)
+        self.project.define(
+            self.name, columns, {"BronzeFolder": "orders", "FileType": None}, **settings | self.source.settings
+        )
         if self.payments:
             referring = column("sale", References=f"t_{self.name}.id")
             columns = [column("id", "int", True), referring, column("amount", "int")]
