@@ -80,7 +80,8 @@ def test_a_token_is_renewed_when_the_server_has_dropped_it(shop, takes_form):
 
     client = {"ClientId": "us", "ClientSecret": "${SHOP_SECRET}", "Scope": "a b"}
     shop.define(answer, Paging=LINK, Auth={"Type": "oauth", "TokenUrl": shop.server.url + "token"} | client)
-    assert shop.load() == ["A", "B"] and next(numbers) == 2
+    # A first load reads its two pages twice.
+    assert shop.load() == ["A", "B"] and next(numbers) == 4
 
 
 @pytest.mark.parametrize(

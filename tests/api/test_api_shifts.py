@@ -70,7 +70,8 @@ def test_a_list_is_read_once_unless_it_would_delete(shop):
     shop.define(stock := Stock(), Paging=LINK)
     shop.load()
     stock.rows.append({"sku": "new", "qty": 1})
-    assert len(shop.load()) == 10 and stock.reads == 2
+    stock.reads = 0
+    assert len(shop.load()) == 10 and stock.reads == 1
 
 
 @pytest.mark.parametrize(
@@ -84,6 +85,12 @@ def test_a_list_is_read_once_unless_it_would_delete(shop):
 )
 def test_a_load_without_history_skips_no_row_either(shop, columns, table):
     shop.define(stock := Stock(), columns=columns, table=table, Paging=OFFSET)
+    stock.changes = [delete_first]
+    assert set(shop.load()) - {"K0"} == stock.skus
+
+
+def test_a_first_load_that_follows_links_skips_no_row(shop):
+    shop.define(stock := Stock(), Paging=LINK)
     stock.changes = [delete_first]
     assert set(shop.load()) - {"K0"} == stock.skus
 

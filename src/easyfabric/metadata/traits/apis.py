@@ -16,8 +16,6 @@ class PagingTraits:
     # Where the rows and their count are, unless JsonPath and Total say otherwise.
     rows_path: str | None
     total_path: str | None
-    # A page is asked for by its place in the list, so a row that is deleted meanwhile always makes another one shift.
-    by_position: bool
     # The API takes OData's query options, so it can be asked for some rows and columns.
     speaks_odata: bool
 
@@ -36,7 +34,6 @@ def _plain_paging(*required_keys: str, by_position: bool) -> PagingTraits:
         optional_keys=("Total", "SizeParameter", "Size", *(("Start",) if by_position else ())),
         rows_path=None,
         total_path=None,
-        by_position=by_position,
         speaks_odata=False,
     )
 
@@ -47,7 +44,6 @@ PAGING_TYPES = {
         optional_keys=(),
         rows_path="$.value",
         total_path="$['@odata.count']",
-        by_position=False,
         speaks_odata=True,
     ),
     "link": _plain_paging("Path", by_position=False),

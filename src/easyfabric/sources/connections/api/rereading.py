@@ -127,7 +127,7 @@ def read_rows(
             rows = reads.joined()
             earlier_absent, absent = absent, request.stored.absent_keys(rows) if request.stored and is_whole else None
             if number == 1:
-                is_settled = not repeats and (absent == 0 or (absent is None and is_whole and _can_wait(request)))
+                is_settled = not repeats and absent == 0
             elif reads.always_repeats_a_row():
                 raise ReadError(f"each read has the same row on two pages, so another may be on none. {_UNSTABLE}")
             else:
@@ -148,10 +148,3 @@ def _is_in_doubt(request: RowRequest[Any], reading: Reading, reads: _Reads, is_w
     if not (stored and is_whole and reads.has_key and reading.can_change_parent(stored.key)):
         return False
     return bool(reads.repeats() or stored.absent_keys(reads.as_read(0)))
-
-
-def _can_wait(request: RowRequest[Any]) -> bool:
-    """Return whether a first load may trust one read: a skipped row is unlikely, and the next load would bring it."""
-    table, paging = request.table, request.table.connection.paging
-    reads_every_key = table.load_traits.is_whole_table or table.detect_deletes
-    return table.keep_history and reads_every_key and not (paging and paging.traits.by_position)
