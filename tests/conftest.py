@@ -3,9 +3,12 @@ import sys
 
 import pytest
 import servers
+import without_waiting
 
 # PySpark takes a main module without a file, as an xdist worker has, for its own doctests, and exits.
 vars(sys.modules["__main__"]).setdefault("__file__", __file__)
+
+without_waiting.install()
 
 # These folders hold only short files. They come last, so that no worker idles while another ends a long one.
 QUICK_FOLDERS = ("lake", "maintenance", "metadata", "runlog", "scaffold", "sources")
@@ -29,6 +32,12 @@ def pytest_collection_finish():
 def postgres():
     with servers.postgres() as server:
         yield server
+
+
+@pytest.fixture
+def during_the_wait(monkeypatch):
+    """Let loads wait for new files again. A wait calls the returned object's `happens`, and takes no time."""
+    return without_waiting.pretend(monkeypatch)
 
 
 @pytest.fixture

@@ -21,6 +21,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import without_waiting
+
 from forks import dbt_caches
 
 PACKAGES = ("cli", "plugin", "load", "catalog", "report", "generator", "maintenance", "sparksql")
@@ -35,6 +37,7 @@ def prepare(folder):
             importlib.import_module(module.name)
     for name in MODULES:
         importlib.import_module(name)
+    without_waiting.install()
     dbt_caches.install(folder)
     dbt_caches.fill(folder)
     gc.collect()

@@ -57,6 +57,14 @@ def fetch(container, make_table, tmp_path):
     return fetch
 
 
+def test_blobs_that_are_still_arriving_are_not_copied(container, fetch, during_the_wait, tmp_path):
+    container.upload_blob("out/a.csv", b"1")
+    during_the_wait.happens = lambda: container.upload_blob("out/b.csv", b"2")
+    with pytest.raises(DeliveryRefused, match=r"b\.csv.* still being written"):
+        fetch()
+    assert not (tmp_path / "erp/a.csv").exists()
+
+
 def test_the_folder_follows_the_container(container, fetch, tmp_path):
     for name in ("out/a.csv", "out/b #%.csv", "out/c.txt", "out/sub/d.csv", "outer.csv"):
         container.upload_blob(name, b"1")

@@ -5,6 +5,7 @@ import shutil
 import socket
 import subprocess
 import threading
+import time
 from contextlib import contextmanager, suppress
 
 import paramiko
@@ -118,6 +119,17 @@ def test_a_file_that_changes_during_the_copy_is_not_loaded(remote, fetched, mome
     setattr(fetched, moment, lambda: remote.put("a.csv", text))
     assert "changed while it was being copied" in remote.refusal()
     assert remote.copies() == []
+
+
+@pytest.mark.parametrize("server_is_ahead", [0, -600, 7200])
+def test_an_upload_that_pauses_is_not_loaded(remote, during_the_wait, server_is_ahead):
+    now = time.time() + server_is_ahead
+    remote.put("a.csv", ONE, now)
+    during_the_wait.happens = lambda: remote.put("a.csv", ONE + "P2,5\n", now)
+    assert "still being written" in remote.refusal()
+    assert (remote.copies(), during_the_wait.seconds) == ([], [5])
+    remote.put("a.csv", ONE + "P2,5\n")
+    assert (remote.load(), during_the_wait.seconds) == (["P1", "P2"], [5])
 
 
 def test_a_large_file_that_is_cut_halfway_is_not_loaded(remote, monkeypatch):

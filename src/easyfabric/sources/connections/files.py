@@ -14,9 +14,10 @@ from easyfabric.sources.connections import mirror
 from easyfabric.sources.connections.local_files import local_files
 from easyfabric.sources.connections.protocol import FileRequest, RowRequest
 from easyfabric.sources.connections.remote_folder import StoreFolder
+from easyfabric.sources.connections.uploads import LOCAL_WATCH, require_finished
 from easyfabric.sources.formats import read_file
 from easyfabric.sources.model import SourceFile
-from easyfabric.sources.selection import object_folder
+from easyfabric.sources.selection import find_files, object_folder
 
 T = TypeVar("T")
 
@@ -72,7 +73,10 @@ def _ours_or_upstream(look: Callable[[FileRequest], T], request: FileRequest) ->
 def _fetch(request: FileRequest) -> list[SourceFile]:
     if storage.is_remote(request.bronze_files):
         return mirror.download_files(request, _remote_folder(request))
-    return local_files(request, Path(request.bronze_files))
+    root = Path(request.bronze_files)
+    files = local_files(request, root)
+    require_finished(request, LOCAL_WATCH, files, lambda: find_files(request.table, root, lambda _: None))
+    return files
 
 
 def _newest_file(request: FileRequest) -> datetime:

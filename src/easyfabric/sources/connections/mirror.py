@@ -12,6 +12,7 @@ from easyfabric.sources.connections.local_copies import LocalCopies, copy_path
 from easyfabric.sources.connections.local_files import local_files, names_to_load
 from easyfabric.sources.connections.protocol import FileRequest
 from easyfabric.sources.connections.remote_folder import RemoteFolder
+from easyfabric.sources.connections.uploads import require_finished
 from easyfabric.sources.file_times import noting_passed_over
 from easyfabric.sources.model import SourceFile, Warn
 from easyfabric.sources.selection import delta_log_above, nothing_found, select_names
@@ -28,9 +29,8 @@ def copy_files(request: FileRequest, source: RemoteFolder) -> list[SourceFile]:
     table, root = request.table, Path(request.bronze_files)
     with _refusing(request, source):
         copies = LocalCopies(table, root, source)
-        present = source.files()
         # The search for local files gives the warnings about their order.
-        names = _selected(request, source, list(present), lambda _: None)
+        present, names = _finished_files(request, source, lambda _: None)
         copies.remove_all_but(present)
         if not names:
             raise nothing_found(table, source.origin, list(present))
@@ -56,12 +56,26 @@ def download_files(request: FileRequest, source: RemoteFolder, *, upload: bool =
 def _files_to_load(request: FileRequest, source: RemoteFolder) -> tuple[list[storage.StoredFile], dict[str, datetime]]:
     """Also return the times of the object's other files."""
     with _refusing(request, source):
-        present = source.files(request.only_in)
-        selected = _selected(request, source, list(present), request.warn)
+        present, selected = _finished_files(request, source, request.warn)
         names = names_to_load(request.table, selected)
     if not names:
         raise nothing_found(request.table, source.origin, list(present))
     return [present[name] for name in names], {name: present[name].modified for name in {*selected} - {*names}}
+
+
+def _finished_files(
+    request: FileRequest, source: RemoteFolder, warn: Warn
+) -> tuple[dict[str, storage.StoredFile], list[str]]:
+    """Return the folder's files, and the names of the object's."""
+
+    def list_again() -> list[storage.StoredFile]:
+        later = source.files(request.only_in)
+        return [later[name] for name in _selected(request, source, list(later), lambda _: None)]
+
+    present = source.files(request.only_in)
+    names = _selected(request, source, list(present), warn)
+    require_finished(request, source.watch, [present[name] for name in names], list_again)
+    return present, names
 
 
 def _selected(request: FileRequest, source: RemoteFolder, names: Sequence[str], warn: Warn) -> list[str]:

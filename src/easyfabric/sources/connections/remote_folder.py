@@ -9,6 +9,7 @@ from typing import Protocol
 
 from easyfabric.errors import DeliveryRefused
 from easyfabric.lake.stores import storage
+from easyfabric.sources.connections.uploads import STORE_WATCH, Watch
 
 
 class SourceRefused(DeliveryRefused):
@@ -22,6 +23,7 @@ class RemoteFolder(Protocol):
     origin: str
     # The subfolders that `files` passed over, each with a final slash.
     unlisted: Sequence[str]
+    watch: Watch
 
     def files(self, only_in: str | None = None) -> dict[str, storage.StoredFile]:
         """Return the files below the folder by their names, or only those directly in one subfolder."""
@@ -44,6 +46,7 @@ class StoreFolder:
     # For a source outside the lakehouse. Of its store, only `list` and `read` are called.
     request: storage.Requester | None = None
     unlisted: Sequence[str] = ()
+    watch: Watch = STORE_WATCH
 
     def files(self, only_in: str | None = None) -> dict[str, storage.StoredFile]:
         uri = f"{self.root}/{self.path}".removesuffix("/.").removesuffix("/")

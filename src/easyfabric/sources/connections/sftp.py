@@ -17,6 +17,7 @@ from easyfabric.sources.connections.credentials import expanded
 from easyfabric.sources.connections.files import FileConnector
 from easyfabric.sources.connections.protocol import FileRequest
 from easyfabric.sources.connections.ssh import SshServer
+from easyfabric.sources.connections.uploads import SFTP_WATCH
 from easyfabric.sources.model import SourceFile, shown
 from easyfabric.sources.selection import pattern_below, pattern_of
 
@@ -38,6 +39,8 @@ class SftpConnector(FileConnector):
 
 class SftpFolder:
     """Only the subfolders that SourceTable can match are listed, so another that is closed to us does no harm."""
+
+    watch = SFTP_WATCH
 
     def __init__(self, request: FileRequest) -> None:
         connection = request.table.connection
@@ -65,6 +68,8 @@ class SftpFolder:
             self._client = None
 
     def files(self, only_in: str | None = None) -> dict[str, StoredFile]:
+        self._count = 0
+        self._unlisted.clear()
         with self._listing(self.path):
             top = PurePosixPath(self._client.normalize(self.path))
         found = self._walk("", pattern_of(self._table), (top,))
