@@ -34,6 +34,18 @@ def postgres():
         yield server
 
 
+@pytest.fixture(scope="session")
+def mariadb():
+    with servers.mariadb() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def openssh():
+    with servers.openssh() as server:
+        yield server
+
+
 @pytest.fixture
 def during_the_wait(monkeypatch):
     """Let loads wait for new files again. A wait calls the returned object's `happens`, and takes no time."""

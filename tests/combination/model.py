@@ -20,7 +20,6 @@ class Mode:
     keeps_history: bool = True
     is_sequenced: bool = False
     deletes_absent_keys: bool = True
-    is_api: bool = False
     feed_format: str | None = None
 
     @property

@@ -70,6 +70,9 @@ class File:
 
 
 class Source:
+    # The keys of a connection of its own, and the fixtures whose servers its constructor takes.
+    connection, fixtures = {}, ()
+
     def __init__(self, project, mode, chance):
         self.project, self.mode, self.chance = project, mode, chance
         # By order: what never changes, and the row of each that exists now.

@@ -13,7 +13,7 @@ from easyfabric.engines import database
 from easyfabric.lake.log import delta_log
 from easyfabric.load.history import live_rows
 
-STEPS = int(os.environ.get("COMBINATION_STEPS", "6"))
+STEPS = int(os.environ.get("COMBINATION_STEPS", "0"))
 FIRST, _, LAST = os.environ.get("COMBINATION_SEEDS", f"0-{len(MODES) - 1}").partition("-")
 LEFT_OUT = os.environ.get("COMBINATION_WITHOUT", "").split()
 FAVOURED = os.environ.get("COMBINATION_FAVOUR", "").split()
@@ -63,12 +63,14 @@ def seed_and_mode(seed):
 
 
 @pytest.mark.parametrize("seed", range(int(FIRST), int(LAST or FIRST) + 1), ids=seed_and_mode)
-def test_no_move_harms_a_row_or_shows_a_secret(tmp_path, monkeypatch, seed):
+def test_no_move_harms_a_row_or_shows_a_secret(tmp_path, monkeypatch, request, seed):
     if seed % 2:
         monkeypatch.setattr(live_rows, "FEWEST_VERSIONS_TO_CACHE", 2)
-    world, story = World(tmp_path / "project", seed), []
+    world, story = World(tmp_path / "project", seed, request.getfixturevalue), []
+    # Starting a server takes as long as a few steps.
+    steps = STEPS or (3 if world.source.fixtures else 6)
     try:
-        for step in range(1, STEPS + 1):
+        for step in range(1, steps + 1):
             acting, description = draw(world)
             story.append(f"{step:3} {description}")
             next(acting, None)

@@ -11,6 +11,7 @@ from combination.api_source import ApiSource, ODataSource
 from combination.feed_sources import DeltaSource, MirroringSource, SynapseLinkSource
 from combination.model import UNCHANGED, Definition, Mode, Model
 from combination.nested_source import NestedSource
+from combination.server_sources import MySqlSource, SftpSource
 from combination.source import Source
 from dimensions import GoldModel
 from facts import Fact, changed, key_of
@@ -33,12 +34,16 @@ MODES = {
     "no history, together": Mode(keeps_history=False),
     "debezium": Mode(**_FEED, files="each", feed_format="debezium"),
     "dms": Mode(**_FEED, files="each", feed_format="dms"),
-    "snapshot of an API": Mode(files=None, is_api=True),
-    "cursor on OData": Mode("cursor", None, is_api=True),
+    "snapshot of an API": Mode(files=None),
+    "cursor on OData": Mode("cursor", None),
     "mirroring": Mode(**_FEED, files="each", feed_format="mirroring"),
     "synapselink": Mode(**_FEED, files="each", feed_format="synapselink", is_sequenced=True),
     "delta": Mode(**_FEED, files="each", feed_format="delta"),
     "nested JSON": Mode(),
+    "snapshot on SFTP": Mode(),
+    "feed on SFTP": Mode(**_FEED, files="each", is_sequenced=True),
+    "snapshot of MySQL": Mode(files=None),
+    "cursor on MySQL": Mode("cursor", None),
 }
 # The modes that have a source of their own.
 SOURCES = {
@@ -48,6 +53,10 @@ SOURCES = {
     "synapselink": SynapseLinkSource,
     "delta": DeltaSource,
     "nested JSON": NestedSource,
+    "snapshot on SFTP": SftpSource,
+    "feed on SFTP": SftpSource,
+    "snapshot of MySQL": MySqlSource,
+    "cursor on MySQL": MySqlSource,
 }
 _CURRENT, _VERSIONS = '"Silver"."dbo"."t_{object}"', '"Silver"."his"."t_{object}"'
 # Each dimension's settings and SQL. The first number in a business key is that of the order.
@@ -103,7 +112,7 @@ def files_below(folder):
 
 
 class World:
-    def __init__(self, root, seed):
+    def __init__(self, root, seed, fixture):
         self.chance, self.project = random.Random(seed), _Project(root)
         self.mode_name = list(MODES)[seed % len(MODES)]
         self.mode = MODES[self.mode_name]
@@ -111,7 +120,8 @@ class World:
         self.was_always_confidential = self.chance.random() < 0.6
         id_type = self.chance.choice(["int", "varchar(20)"])
         self.model = Model(self.mode, Definition(id_type=id_type, is_confidential=self.was_always_confidential))
-        self.source = SOURCES.get(self.mode_name, Source)(self.project, self.mode, self.chance)
+        kind = SOURCES.get(self.mode_name, Source)
+        self.source = kind(self.project, self.mode, self.chance, *map(fixture, kind.fixtures))
         # Each dimension adds a tenth to the time, so the seeds take turns.
         possible = [name for name, (_, sql) in DIMENSIONS.items() if self.mode.keeps_history or _VERSIONS not in sql]
         name = possible[sum(divmod(seed, len(MODES))) % len(possible)]
@@ -177,8 +187,8 @@ class World:
         settings |= (
             _rules(definition) | _filters(definition, mode) | {"ConversionViolationAction": definition.on_failure}
         )
-        if mode.is_api and mode.load != "cursor":
-            settings |= {"SourceTable": "orders"}
+        if mode.files is None and mode.load != "cursor":
+            settings |= {"SourceTable": "t"}
         elif mode.files is None:
             settings |= {"SourceTable": "t", "CursorColumn": "seq", "DetectDeletes": mode.deletes_absent_keys}
         else:
@@ -195,9 +205,8 @@ class World:
         for folder in ("Objects", "Connections"):
             for earlier in (self.project.root / "metadata" / folder).glob("*.yaml"):
                 earlier.unlink()
-        self.project.define(
-            self.name, columns, {"BronzeFolder": "orders", "FileType": None}, **settings | self.source.settings
-        )
+        files = {"BronzeFolder": "orders", "FileType": None} | self.source.connection
+        self.project.define(self.name, columns, files, **settings | self.source.settings)
         if self.payments:
             referring = column("sale", References=f"t_{self.name}.id")
             columns = [column("id", "int", True), referring, column("amount", "int")]
@@ -205,7 +214,7 @@ class World:
         if mode.files is None:
             database = {"ConnectionType": "database", "ConnectionString": "sqlite:///shop.db"}
             names = {"ConnectionName": self.name, "ConnectionPrefix": "t"}
-            connection = names | (self.source.connection if mode.is_api else database)
+            connection = names | (self.source.connection or database)
             self.project.write(f"metadata/Connections/{self.name}.yaml", connection)
 
     def load_payments(self, run=None):

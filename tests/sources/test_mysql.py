@@ -8,7 +8,6 @@ from urllib.parse import quote
 
 import pymysql
 import pytest
-import servers
 import yaml
 from projects import column
 
@@ -24,9 +23,8 @@ pytestmark = pytest.mark.filterwarnings("error::pytest.PytestUnraisableException
 
 
 @pytest.fixture(scope="module")
-def server():
-    with servers.mariadb() as started:
-        yield started
+def server(mariadb):
+    return mariadb
 
 
 @pytest.fixture

@@ -10,7 +10,6 @@ from contextlib import contextmanager, suppress
 
 import paramiko
 import pytest
-import servers
 
 from easyfabric.errors import DeliveryRefused, MetadataError
 from easyfabric.sources.connections import sftp, ssh
@@ -20,9 +19,8 @@ PASSWORD = "tea & biscuits"
 
 
 @pytest.fixture(scope="module")
-def server():
-    with servers.openssh() as running:
-        yield running
+def server(openssh):
+    return openssh
 
 
 def output(*command):
