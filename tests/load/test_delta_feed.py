@@ -1,5 +1,6 @@
 """`FeedFormat: delta`, on feeds that delta-rs wrote, and on a table of Spark's with a deletion vector."""
 
+import json
 import shutil
 import tarfile
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 from deltalake import DeltaTable, write_deltalake
+from feed_files import versions
 from feeds import BRONZE, history
 from projects import SKU_AND_QTY, column
 
@@ -72,6 +74,22 @@ def test_a_table_with_column_mapping_keeps_every_change_until_its_files_expire(p
     lose_change_files(source)
     assert source.load()["A"] == [1, 2, 3, 4, 3]
     assert ["have expired" in warning for warning in project.warnings] == [True]
+
+
+@pytest.mark.parametrize("mapping", ["name", "id"])
+def test_a_table_with_column_mapping_keeps_every_change_of_a_struct(project, mapping):
+    path = project.root / "lakehouse/Bronze/Files/stock/stock"
+    project.define("stock", [column("sku", key=True), column("box")], SourceTable="stock", FeedFormat="delta")
+    options = {"configuration": {ENABLED: "true", "delta.columnMapping.mode": mapping}}
+    for size in (1, 2, 3):
+        boxes = [{"size": size, "parts": [{"n": size}, None]}, {"size": 0, "parts": None}, None]
+        write_deltalake(path, pa.table({"sku": list("ABC"), "box": boxes}), mode="overwrite", **options)
+        options = {}
+        if size != 2:
+            project.load("stock", only=BRONZE)
+    found = versions(project, "sku", "box")
+    assert [json.loads(box) for box in found["A"]] == [{"size": n, "parts": [{"n": n}, None]} for n in (1, 2, 3)]
+    assert (len(found["B"]), found["C"], project.warnings) == (1, [None], [])
 
 
 def test_an_erased_key_stays_out(project):
@@ -141,8 +159,12 @@ def test_a_table_whose_feed_has_a_gap_is_compared_whole(project, harm):
     harm(source)
     DeltaTable(source.path).delete("sku = 'B'")
     assert source.load() == {"A": [1, 3], "B": [1, -1]}
+    if harm is lose_change_files:
+        assert "feed_gap" in project.command("check", "--json").output
     source.set("A", 4, 5)
     assert source.load()["A"] == [1, 3, 4, 5]
+    if harm is lose_change_files:
+        assert "feed_gap" not in project.command("check", "--json").output
     assert ["compared whole" in warning for warning in project.warnings] == [True]
 
 
@@ -153,14 +175,30 @@ def test_a_key_that_is_there_twice_is_refused(project):
         source.load()
 
 
+def with_column_mapping(line):
+    action = json.loads(line)
+    if "protocol" in action:
+        for features in ("readerFeatures", "writerFeatures"):
+            action["protocol"][features].append("columnMapping")
+    if metadata := action.get("metaData"):
+        schema = json.loads(metadata["schemaString"])
+        schema["fields"][0]["metadata"] = {"delta.columnMapping.id": 1, "delta.columnMapping.physicalName": "value"}
+        metadata["schemaString"] = json.dumps(schema)
+        metadata["configuration"] |= {"delta.columnMapping.mode": "name", "delta.columnMapping.maxColumnId": "1"}
+    return json.dumps(action)
+
+
 @pytest.mark.skipif(not PUBLIC_TABLES.exists(), reason="../shared/acceptance, with the public tables, is absent")
-def test_a_delete_that_spark_wrote_as_a_deletion_vector(project):
+@pytest.mark.parametrize("is_mapped", [False, True])
+def test_a_delete_that_spark_wrote_as_a_deletion_vector(project, is_mapped):
     """None of the public tables has its feed on. Such a delete has no change file, so the property is all it lacks."""
     folder = project.root / "lakehouse/Bronze/Files/stock"
     with tarfile.open(PUBLIC_TABLES) as archive:
         archive.extractall(folder, [each for each in archive if "dv-small" in each.name], filter="data")
     first, second = sorted((folder / "dv-small/_delta_log").glob("*.json"))
     first.write_text(first.read_text().replace('"configuration":{', f'"configuration":{{"{ENABLED}":"true",'))
+    if is_mapped:
+        first.write_text("\n".join(map(with_column_mapping, first.read_text().splitlines())))
     held_back = second.rename(project.root / second.name)
     project.define("stock", [column("value", key=True)], SourceTable="dv-small", FeedFormat="delta")
     project.load("stock", only=BRONZE)

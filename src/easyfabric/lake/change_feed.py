@@ -2,8 +2,9 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import unquote
 
@@ -21,6 +22,8 @@ CHANGE_TYPE, COMMIT_VERSION = "_change_type", "_commit_version"
 _ENABLED = "delta.enableChangeDataFeed"
 _MAPPING = "delta.columnMapping"
 _EXPIRED = "files of its feed have expired"
+# Each file of a commit with the change to its rows, or with None if they state their own.
+_ChangedFiles = list[tuple[Mapping[str, Any], str | None]]
 
 
 class FeedGap(Exception):
@@ -93,24 +96,18 @@ def _mapped_changes(snapshot: Snapshot, columns: Sequence[str], after: int) -> p
     """delta-rs reads no feed of a table with column mapping, so this reads the files that each commit names."""
     import pyarrow.parquet as pq
 
-    fields = {field["name"]: field for field in snapshot.fields}
-    if any('"struct"' in json.dumps(fields[name]["type"]) for name in columns if name in fields):
-        raise FeedGap("it has column mapping, and a declared column holds a struct")
+    kinds = {field["name"]: field["type"] for field in snapshot.fields}
     types = {field.name: field.type for field in pa.schema(snapshot.stored.schema.to_arrow())}
     types |= {CHANGE_TYPE: pa.string(), COMMIT_VERSION: pa.int64()}
     schema = pa.schema([(name, types[name]) for name in columns])
-    physical = {name: _physical_name(field) for name, field in fields.items()}
-    # Under the mode `id`, a file's columns are found by their numbers.
+    physical = {field["name"]: _physical_name(field) for field in snapshot.fields}
     is_by_id = snapshot.properties[f"{_MAPPING}.mode"] == "id"
-    ids = {str(field["metadata"].get(f"{_MAPPING}.id")).encode(): name for name, field in fields.items()}
-    names = {stored: name for name, stored in physical.items()}
-
-    def name_of(stored: Any) -> str | None:
-        return ids.get((stored.metadata or {}).get(b"PARQUET:field_id", b"")) if is_by_id else names.get(stored.name)
 
     def batches() -> Iterator[pa.RecordBatch]:
         for number in range(after + 1, snapshot.version + 1):
-            for action, change in _changed_files(_commit(snapshot, number)):
+            changed = _changed_files(_commit(snapshot, number))
+            masks = _deletion_vectors(snapshot, number, changed)
+            for action, change in changed:
                 fixed: dict[str, Any] = {CHANGE_TYPE: change, COMMIT_VERSION: number}
                 for name in snapshot.stored.metadata.partition_columns:
                     if physical[name] not in (action.get("partitionValues") or {}):
@@ -118,13 +115,16 @@ def _mapped_changes(snapshot: Snapshot, columns: Sequence[str], after: int) -> p
                     fixed[name] = action["partitionValues"][physical[name]] or None
                 with storage.reader(f"{snapshot.table.uri}/{unquote(action['path'])}") as stream:
                     file = pq.ParquetFile(stream, coerce_int96_timestamp_unit="us")
-                    stored = {name_of(field): field.name for field in file.schema_arrow}
+                    stored = _stored_names(snapshot.fields, file.schema_arrow, is_by_id=is_by_id)
                     stored |= {} if change else {CHANGE_TYPE: CHANGE_TYPE}
+                    wanted = _changed_rows(masks.get(action["path"]), change, file.metadata.num_rows)
                     for batch in file.iter_batches(
                         columns=[stored[name] for name in columns if name in stored] or None
                     ):
+                        if wanted is not None:
+                            batch, wanted = batch.filter(wanted[: len(batch)]), wanted[len(batch) :]
                         arrays = [
-                            batch[stored[field.name]].cast(field.type)
+                            _renamed(batch[stored[field.name]], kinds.get(field.name), field.type, is_by_id=is_by_id)
                             if field.name in stored
                             else _repeated(fixed.get(field.name), field.type, len(batch))
                             for field in schema
@@ -134,18 +134,73 @@ def _mapped_changes(snapshot: Snapshot, columns: Sequence[str], after: int) -> p
     return pa.RecordBatchReader.from_batches(schema, batches())
 
 
-def _changed_files(commit: bytes) -> list[tuple[Mapping[str, Any], str | None]]:
-    """Return each file with the change to all its rows, or with None if its rows state their own."""
-    found: list[tuple[Mapping[str, Any], str | None]] = [(action, None) for action in actions_in(commit, "cdc")]
+def _changed_files(commit: bytes) -> _ChangedFiles:
+    found: _ChangedFiles = [(action, None) for action in actions_in(commit, "cdc")]
     found = found or [
         (action, change)
         for kind, change in (("remove", "delete"), ("add", "insert"))
         for action in actions_in(commit, kind)
         if action["dataChange"]
     ]
-    if any(action.get("deletionVector") or "://" in action["path"] for action, _ in found):
-        raise FeedGap("it has column mapping, and a change is only in a deletion vector or in another table's file")
+    if any("://" in action["path"] for action, _ in found):
+        raise FeedGap("it has column mapping, and a change is in another table's file")
     return found
+
+
+def _deletion_vectors(snapshot: Snapshot, number: int, changed: _ChangedFiles) -> dict[str, dict[str | None, pa.Array]]:
+    """For each file that has a vector on either side of a commit, return which rows are kept on each of its sides."""
+    paths = {action["path"] for action, _ in changed if action.get("deletionVector")}
+    masks: dict[str, dict[str | None, pa.Array]] = {path: {} for path in paths}
+    for side, version in (("delete", number - 1), ("insert", number)):
+        actions = [action for action, change in changed if change == side and action["path"] in paths]
+        waiting = {unquote(PurePosixPath(a["path"]).name): a["path"] for a in actions if a.get("deletionVector")}
+        for action in actions:
+            masks[action["path"]][side] = pa.array([], pa.bool_())
+        for batch in Snapshot(snapshot.table, version).delta.deletion_vectors() if waiting else ():
+            for uri, kept in zip(*pa.record_batch(batch).columns, strict=True):
+                if path := waiting.pop(unquote(PurePosixPath(uri.as_py()).name), None):
+                    masks[path][side] = kept.values
+        if waiting:
+            raise FeedGap("it has column mapping, and a deletion vector cannot be read")
+    return masks
+
+
+def _changed_rows(masks: Mapping[str | None, pa.Array] | None, change: str | None, total: int) -> pa.Array | None:
+    """A row that a file keeps on both sides of a commit has not changed. Rows past the end of a mask are kept."""
+    import pyarrow.compute as pc
+
+    if masks is None:
+        return None
+    kept = {side: pa.concat_arrays([mask, pa.repeat(True, total - len(mask))]) for side, mask in masks.items()}
+    own = kept.pop(change)
+    return pc.and_not(own, *kept.values()) if kept else own
+
+
+def _stored_names(fields: Sequence[Mapping[str, Any]], stored: Iterable[Any], *, is_by_id: bool) -> dict[str, str]:
+    """Return the name that a file has for each of these fields. Under the mode `id`, it has them by their numbers."""
+    names = {(f.metadata or {}).get(b"PARQUET:field_id", b"").decode() if is_by_id else f.name: f.name for f in stored}
+    marks = {f["name"]: str(f["metadata"].get(f"{_MAPPING}.id")) if is_by_id else _physical_name(f) for f in fields}
+    return {name: names[mark] for name, mark in marks.items() if mark in names}
+
+
+def _renamed(values: Any, kind: Any, target: Any, *, is_by_id: bool) -> pa.Array:
+    """Cast a file's values to the table's type, which is `kind` in Delta's words and `target` in Arrow's."""
+    if '"struct"' not in json.dumps(kind):
+        return values.cast(target)
+    inner = partial(_renamed, is_by_id=is_by_id)
+    if kind["type"] == "array":
+        items = inner(values.values, kind["elementType"], target.value_type)
+        return pa.ListArray.from_arrays(values.offsets, items, mask=values.is_null()).cast(target)
+    if kind["type"] == "map":
+        raise FeedGap("it has column mapping, and a declared column holds a struct in a map")
+    stored = _stored_names(kind["fields"], values.type, is_by_id=is_by_id)
+    members = [
+        inner(values.field(stored[field.name]), member["type"], field.type)
+        if field.name in stored
+        else pa.nulls(len(values), field.type)
+        for member, field in zip(kind["fields"], target, strict=True)
+    ]
+    return pa.StructArray.from_arrays(members, fields=list(target), mask=values.is_null())
 
 
 def _repeated(value: object, kind: pa.DataType, times: int) -> pa.Array:

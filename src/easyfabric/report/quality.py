@@ -47,14 +47,15 @@ order by objectname
 """
 
 # These stand until a later build loads a delivery.
-_LATE_EVENTS = """
+_MISSED_EVENTS = """
 with entered as (
-    select loads.*, try_cast(try_cast(log_context as json) ->> 'late' as bigint) as late
+    select loads.*, unnest(from_json(try_cast(log_context as json), '{"late": "bigint", "feed_gap": "varchar"}'))
     from loads join logs on logs.objectname = loads.objectname and log_timestamp = loaded_at
     where layer = 'Bronze' and status = 'loaded'
     qualify build = arg_max(build, loaded_at) over (partition by loads.objectname)
 )
-select objectname, layer, "schema", sum(late) as late from entered where late > 0 group by all order by objectname
+select objectname, layer, "schema", sum(late) as late, max(feed_gap) as feed_gap
+from entered where late > 0 or feed_gap is not null group by all order by objectname
 """
 
 _QUARANTINES = """
@@ -74,8 +75,15 @@ def quality_findings(con: DuckDBPyConnection, criteria: Criteria, tests: Contain
     for load in rows(con, _LATEST_CONVERSIONS):
         if _is_loaded_to_silver(load, criteria):
             yield from _rejects(load, criteria)
-    for load in rows(con, _LATE_EVENTS):
-        if load["objectname"] in criteria.objects:
+    for load in rows(con, _MISSED_EVENTS):
+        if load["objectname"] in criteria.objects and load["feed_gap"]:
+            message = (
+                f"The latest load compared the whole table, as {load['feed_gap']}. Its rows are right, but history "
+                "lacks any version between that load and the one before. Keep the source's change data feed on, and "
+                "build before its files expire."
+            )
+            yield Finding.about(load, "feed_gap", message), False
+        if load["objectname"] in criteria.objects and load["late"]:
             message = (
                 f"The latest load dropped {counted(load['late'], 'late event')}: no newer than the key's last, and "
                 "not in history. Meta.dbo.rejects lists them. If they are later changes, "

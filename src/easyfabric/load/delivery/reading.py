@@ -49,6 +49,8 @@ class StagedDelivery:
     cursor_history_token: int = 0
     # For `FeedFormat: delta`, its `source_version` and `source_mark`.
     source_position: tuple[int, int] = (0, 0)
+    # Why its feed could not be read, so that the changes since the last load are one version.
+    feed_gap: str = ""
     bad_rows: Sequence[BadRow] = ()
     # Selects, as rejects, the late events that were dropped before landing.
     late: str | None = None

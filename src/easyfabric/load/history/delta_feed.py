@@ -33,7 +33,7 @@ def read_delta_feed(step: Step, history: Snapshot | None) -> StagedDelivery:
     definition = fingerprint(shaping_settings(table, "landing"), shaping_settings(table, "history"))
     (version, mark), next_mark = source_position(history), 0
     reads: list[StagedDelivery] = []
-    events = f"from {as_text(step.duckdb, None, [*plan.types])}"
+    events, feed_gap = f"from {as_text(step.duckdb, None, [*plan.types])}", ""
     try:
         require_feed(source)
         next_mark = commit_mark(source, source.version)
@@ -43,6 +43,7 @@ def read_delta_feed(step: Step, history: Snapshot | None) -> StagedDelivery:
             reads, events = [changes], f"from {changes.in_order}"
     except FeedGap as gap:
         step.warn(f"{source.table.name} is compared whole, as {gap}. Changes between two loads are not versions.")
+        feed_gap = str(gap)
     is_whole = not reads or step.full_load or cursor_definition(history) != definition
     if is_whole:
         whole = read_delivery(step, plan, [], history, partial(read_rows, source, None))
@@ -69,6 +70,7 @@ def read_delta_feed(step: Step, history: Snapshot | None) -> StagedDelivery:
         definition=definition,
         cursor_history_token=0 if is_whole else LastDelivery.of(history).identity,
         source_position=(source.version, next_mark),
+        feed_gap=feed_gap,
     )
 
 

@@ -266,6 +266,7 @@ def _land(
         commit=str(committed),
         **({"bad_rows": len(read.bad_rows)} if read.bad_rows else {}),
         **({"late": late} if late else {}),
+        **({"feed_gap": read.feed_gap} if read.feed_gap else {}),
         **({"undeclared": read.undeclared} if read.undeclared else {}),
         **({} if table.keep_history else {"checksum": _checksum(step, read.staged)}),
         **({} if table.load_traits.is_whole_table else {"load_mode": table.load_mode}),
