@@ -85,6 +85,23 @@ def test_a_row_returns_after_a_delete_without_version_or_time(project):
     load(project, files, only=TABLES)
     assert names(project) == {"A": ["a", None, "back"], "B": ["b", "c", None]}
     assert project.command("verify", "--source").exit_code == 0
+    # B may also have been deleted and then made again.
+    assert "1 delete without a version, as for Id = 'B'" in " ".join(project.command("check").output.split())
+    load(project, files | folder(THIRD.replace("30", "45"), account("B", "saved", 5, at=LATER)))
+    assert names(project)["B"] == ["b", "c", None, "saved"]
+
+
+@pytest.mark.parametrize("at", ["", LATER], ids=["no time", "the same second"])
+def test_a_row_returns_in_the_file_of_its_delete_without_version(project, at):
+    define(project)
+    a, b, c = (account(key, "", "", at=at, deleted=True) for key in "ABC")
+    rows = [account("A", "last", 3, at=LATER), a, account("A", "back", 4, at=LATER)]
+    rows += [b, account("B", "back", 5, at=LATER), b, account("C", "new", 6, at=LATER)]
+    files = folder(FIRST, account("A", "a", 1), account("B", "b", 2)) | folder(SECOND, *rows)
+    load(project, files | {f"{SECOND}/account/1.csv": c}, only=TABLES)
+    assert names(project) == {"A": ["a", "last", None, "back"], "B": ["b", None, "back", None], "C": ["new", None]}
+    assert project.command("verify", "--source").exit_code == 0
+    assert project.warnings == []
 
 
 def test_the_last_folder_waits_for_its_own_model_where_the_others_have_one(project):

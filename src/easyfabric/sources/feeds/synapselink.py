@@ -146,10 +146,11 @@ def read(request: RowRequest[T], file: SourceFile, find: FindFiles) -> T:
         f"then lpad({cells[VERSION]}, {len(NO_VERSION)}, '0') "
         f"when {event} = '{DELETE}' then '{NO_VERSION}' else {unordered} end"
     )
-    # A delete follows an update of the same version, and a row without a time is the last of its folder.
+    # A delete follows an update of the same version. The file and the row place a delete that has no version.
     interval = found[2].replace(":", ".") if (found := IN_INTERVAL.fullmatch(file.name)) else ""
-    written = f"{literal(interval)}, coalesce(nullif({cells.get(WRITTEN, 'null')}, ''), '~')"
-    position = f"concat({version}, if({event} = '{DELETE}', 'd', 'c'), {written})"
+    written = f"{literal(interval)}, '|', {cells.get(WRITTEN, 'null')}"
+    place = f"{literal(f'|{posixpath.basename(file.name)}|')}, lpad((row_number() over ())::varchar, 12, '0')"
+    position = f"concat({version}, if({event} = '{DELETE}', 'd', 'c'), {written}, {place})"
     format = request.table.format
     format = replace(format, header=False, delimiter=format.delimiter or ",", quote=format.quote or '"')
     return read_marked(
