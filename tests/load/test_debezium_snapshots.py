@@ -40,7 +40,8 @@ def test_a_snapshot_over_several_builds_deletes_what_it_lacks_once_it_is_declare
     new = snapshot("abd", 30)
     load(project, {"1": snapshot("abcde", 10)})
     # The first attempt broke off, and e vanished before the second.
-    load(project, {"2": [event("r", "e", 20, "first"), *new[:2]]})
+    with pytest.raises(EasyFabricError, match=r"2\.json has a snapshot that lacks 3 live keys.*marked as its last"):
+        load(project, {"2": [event("r", "e", 20, "first"), *new[:2]]})
     with pytest.raises(EasyFabricError, match=r"3\.json ends a snapshot that lacks 2 live keys.*WholeSnapshots: true"):
         load(project, {"3": [new[2], event("c", "f", 40)]})
     define(project, WholeSnapshots=True, MaxDeletePercent=10)
@@ -72,9 +73,9 @@ FIRST, MIDDLE, LAST = snapshot("abd", 30)
         ([OLD, [FIRST, LAST], [MIDDLE]], {}, "c"),
         ([OLD, [FIRST, MIDDLE, LAST]], {"HistorySettings": {"SourceFilterQuery": "sku <> 'd'"}}, "c"),
         ([OLD, [FIRST, MIDDLE, LAST]], {"WholeSnapshots": False}, ""),
-        ([OLD, [FIRST, MIDDLE, event("r", "a", 40, "incremental")]], {}, ""),
+        ([OLD, [event("r", "a", 40, "incremental")]], {}, ""),
     ],
-    ids=["one file", "another partition", "last row filtered out", "not whole", "unfinished and incremental"],
+    ids=["one file", "another partition", "last row filtered out", "not whole", "incremental"],
 )
 def test_which_keys_a_snapshot_deletes(project, files, settings, expected):
     define(project, **{"WholeSnapshots": True} | settings)
@@ -86,10 +87,11 @@ def test_which_keys_a_snapshot_deletes(project, files, settings, expected):
     ("events", "settings", "cause"),
     [
         ([MIDDLE, LAST], {}, "no file has its first row"),
+        ([MIDDLE], {}, "no row is marked as its first or last"),
         ([FIRST, MIDDLE[:30] + "\n", LAST], {"MaxBadRows": 1}, "cannot be read whole"),
         ([FIRST, LAST], {"FeedTable": "sto*"}, "another table of FeedTable"),
     ],
-    ids=["no first row", "bad row", "shards"],
+    ids=["no first row", "no marks", "bad row", "shards"],
 )
 def test_a_doubtful_snapshot_deletes_nothing_and_check_says_so(project, events, settings, cause):
     define(project, WholeSnapshots=True, **settings)
@@ -100,3 +102,17 @@ def test_a_doubtful_snapshot_deletes_nothing_and_check_says_so(project, events, 
     (project.root / "lakehouse/Bronze/Files/stock/2.json").unlink()
     load(project, {"3": snapshot("abd", 50)})
     assert deleted(project) == "c"
+
+
+@pytest.mark.parametrize("rows", [[FIRST], [FIRST, MIDDLE, LAST]], ids=["a table of one row", "an erased last row"])
+def test_a_snapshot_without_a_last_row_is_refused_until_it_is_declared_complete(project, rows):
+    define(project)
+    load(project, {"1": OLD})
+    if LAST in rows:
+        assert project.command("erase", "t_stock", "--key", "d", "--yes").exit_code == 0
+    for settings in ({}, {"WholeSnapshots": True}):
+        define(project, **settings)
+        with pytest.raises(EasyFabricError, match="no row is marked as its last"):
+            load(project, {"2": [*rows, event("u", "a", 40, qty=2)]})
+    project.load("stock", allow_deletes=True)
+    assert (deleted(project), history(project)["a"]) == ("c" if LAST in rows else "bcd", [1, 2])

@@ -56,6 +56,8 @@ class Step:
     later_events: str | None = None
     # The files that a FeedFormat has looked for beside its events, by their pattern.
     found_files: dict[str, list[SourceFile]] = field(default_factory=dict)
+    # The snapshots of a feed that this build has searched the files for, by their time and place in the log.
+    searched_snapshots: set[str] = field(default_factory=set)
     # The profile's DuckDB settings that are switched off while the step works.
     model_settings: Mapping[str, str] = field(default_factory=dict)
     _since: float = field(default_factory=time.monotonic)

@@ -15,7 +15,7 @@ from easyfabric.load.delivery.reading import StagedDelivery, origin_of, read_del
 from easyfabric.load.history.live_rows import LiveRows
 from easyfabric.load.step import Step
 from easyfabric.metadata.feeds import DELETE, EVENT, POSITION, UPSERT
-from easyfabric.sources.feeds.debezium.positions import FIRST_ROW, LAST_ROW, part
+from easyfabric.sources.feeds.debezium.positions import FIRST_ROW, LAST_ROW, MIDDLE_ROW, part
 from easyfabric.sql.dialect import DUCKDB
 from easyfabric.sql.landing import ROW_ORDER, LandingPlan
 from easyfabric.sql.versions import Versions
@@ -30,22 +30,37 @@ def with_vanished_keys(step: Step, read: StagedDelivery, events: str, history: S
     table, engine = step.table, step.duckdb
     if not (table.feed_traits and table.feed_traits.has_replays) or table.whole_snapshots is False:
         return read
-    ends = f"select {POSITION}, {_ORDER} from {events} where {POSITION} like '%|{LAST_ROW}'"
-    if not (found := engine.rows(f"{ends} order by 1 desc, 2 limit 1")):
+    if not (found := _newest_snapshot(step, events)):
         return read
-    ((last, order),) = found
+    last, order = found
     absent, total = engine.spool(_live_before(step, read, history, last, order))
-    absent, total, has_first = _without_keys_read(step, absent, events, last) if total else (absent, 0, False)
+    absent, total, marks = _without_keys_read(step, absent, events, last) if total else (absent, 0, set())
     if not total:
         return read
-    absent, total, doubt = _search_files(step, absent, history, last, has_first=has_first)
-    if not total:
+    absent, total, doubt = _search_files(step, absent, history, last, marks)
+    has_ended = last.endswith(LAST_ROW)
+    # The file with the last row has its own turn.
+    if not total or (LAST_ROW in marks and not has_ended):
         return read
     (row,) = engine.rows(f"from {absent} limit 1")
     start = (
-        f"{origin_of(step, read.files)} ends a snapshot that lacks {counted(total, 'live key')}, such as "
-        f"{step.disclosure.row(table.key, row)}"
+        f"{origin_of(step, read.files)} {'ends' if has_ended else 'has'} a snapshot that lacks "
+        f"{counted(total, 'live key')}, such as {step.disclosure.row(table.key, row)}"
     )
+    if not has_ended and FIRST_ROW not in marks:
+        step.report_loss(
+            "Bronze",
+            f"{start}. None was deleted, as no row is marked as its first or last. Keep all files of a snapshot, and "
+            "have Debezium 2 or later take a new one.",
+        )
+        return read
+    if not has_ended and not step.allow_deletes:
+        raise DeliveryRefused(
+            f"{start}, and no row is marked as its last. Run again when it has ended, or have Debezium take a new one "
+            "if it broke off. If it is complete, as for a table of one row or a last row that was erased, set "
+            f"`WholeSnapshots: true` in {table.place.file} and build once with "
+            f'--vars "{{allow_deletes: [{table.name}]}}". To keep such keys live, set it to false.'
+        )
     if table.whole_snapshots is None:
         raise DeliveryRefused(
             f"{start}. If Debezium's snapshots have no filter and every partition's files are here, set "
@@ -58,6 +73,26 @@ def with_vanished_keys(step: Step, read: StagedDelivery, events: str, history: S
     rows, types = f"(from {read.in_order} union all by name {deletes})", read.staged.types
     staged = stage(step.con, f"select {DUCKDB.listed(types)} from {rows}", step.folder, types)
     return replace(read, staged=staged, in_order=rows, source_in=read.source_in + total)
+
+
+def _newest_snapshot(step: Step, events: str) -> tuple[str, int] | None:
+    """Return a position in the delivery's newest snapshot, that of its last row if it is here, and where it ends.
+
+    A snapshot that has not ended is returned once in a build, as each search reads every file.
+    """
+    marked = f"from {events} where right({POSITION}, 3) in ('|{FIRST_ROW}', '|{MIDDLE_ROW}', '|{LAST_ROW}')"
+    first, middle, last = (f"({POSITION}) filter ({POSITION} like '%{m}')" for m in (FIRST_ROW, MIDDLE_ROW, LAST_ROW))
+    ((begun, unmarked, ended, order),) = step.duckdb.rows(
+        f"select max{first}, min{middle}, max{last}, max({_ORDER}) {marked}"
+    )
+    if ended and ended > (begun or ""):
+        return ended, step.duckdb.rows(f"select min({_ORDER}) {marked} and {POSITION} = {literal(ended)}")[0][0]
+    snapshot = (begun or unmarked or "").rpartition("|")[0]
+    # Without a time or a place in the log, its rows cannot be told from those of an earlier one.
+    if not snapshot.strip("|") or snapshot in step.searched_snapshots:
+        return None
+    step.searched_snapshots.add(snapshot)
+    return begun or unmarked, order
 
 
 def _live_before(step: Step, read: StagedDelivery, history: Snapshot | None, last: str, order: int) -> str:
@@ -81,19 +116,20 @@ def _is_since(last: str) -> str:
     return f"coalesce({is_later} or ({is_read}), false)"
 
 
-def _without_keys_read(step: Step, keys: str, events: str, last: str) -> tuple[str, int, bool]:
-    """Return the keys that have no row in or after the snapshot, their number, and whether its first row is here."""
+def _without_keys_read(step: Step, keys: str, events: str, last: str) -> tuple[str, int, set[str]]:
+    """Return the keys that have no row in or after the snapshot, their number, and which of its ends are here."""
     since = f"(from {events} where {EVENT} = '{UPSERT}' and {_is_since(last)})"
     time, change, *_ = map(literal, last.split("|"))
     is_same = f"{part(POSITION, 'time')} = {time} or {part(POSITION, 'change')} = {change}"
-    has_first = count(step.duckdb, events, f"{POSITION} like '%|{FIRST_ROW}' and ({is_same})") > 0
-    return *step.duckdb.spool(Versions(DUCKDB, step.table.key).without_keys_of(keys, since)), has_first
+    ends = {FIRST_ROW: is_same, LAST_ROW: _is_since(last)}
+    marks = {m for m, test in ends.items() if count(step.duckdb, events, f"{POSITION} like '%|{m}' and ({test})")}
+    return *step.duckdb.spool(Versions(DUCKDB, step.table.key).without_keys_of(keys, since)), marks
 
 
 def _search_files(
-    step: Step, keys: str, history: Snapshot | None, last: str, *, has_first: bool
+    step: Step, keys: str, history: Snapshot | None, last: str, marks: set[str]
 ) -> tuple[str, int, str | None]:
-    """Return the keys that no file has, their number, and why they may still exist, with the remedy.
+    """Return the keys that no file has, their number, and why they may still exist, with the remedy. Add to `marks`.
 
     The files that wait to load count too, because those of another partition may sort later.
     """
@@ -105,13 +141,18 @@ def _search_files(
             except DeliveryRefused:
                 damaged = file.name
                 continue
-            keys, total, is_first = _without_keys_read(step, keys, read.in_order, last)
-        has_first, damaged = has_first or is_first, damaged if read.is_complete else file.name
-        if not total:
+            keys, total, found = _without_keys_read(step, keys, read.in_order, last)
+        marks |= found
+        damaged = damaged if read.is_complete else file.name
+        if not total or (LAST_ROW in marks and not last.endswith(LAST_ROW)):
             break
     again = "and have Debezium take a new snapshot"
     if "*" in (step.table.feed_table or ""):
         return keys, total, "they may belong to another table of FeedTable. Give each table an object of its own"
     if damaged:
         return keys, total, f"{damaged} cannot be read whole. Take it away, {again}"
-    return keys, total, None if has_first else f"no file has its first row. Keep all files of a snapshot, {again}"
+    return (
+        keys,
+        total,
+        None if FIRST_ROW in marks else f"no file has its first row. Keep all files of a snapshot, {again}",
+    )

@@ -5,7 +5,7 @@
   transactions in the order of their commits.
 - `commit` rises in the order in which Debezium sends. It is the previous commit's place in PostgreSQL.
 - `kind` is `r` for a row that a snapshot has read. Its `change` and `commit` are where the log was then. It is
-  FIRST_ROW and LAST_ROW for a table's first and last, except in an incremental snapshot.
+  FIRST_ROW, MIDDLE_ROW or LAST_ROW by its place among the table's rows, except in an incremental snapshot.
 
 A part that the event does not state is empty.
 """
@@ -13,7 +13,7 @@ A part that the event does not state is empty.
 from collections.abc import Callable
 
 SOURCE_FIELDS = ("ts_ms", "lsn", "sequence", "file", "pos", "row", "commit_lsn", "change_lsn", "event_serial_no")
-FIRST_ROW, LAST_ROW = "rf", "rl"
+FIRST_ROW, MIDDLE_ROW, LAST_ROW = "rf", "rm", "rl"
 CONNECTORS = ("postgresql", "mysql", "mariadb", "sqlserver")
 _PARTS = ("time", "change", "commit")
 
@@ -39,7 +39,10 @@ def position(source: Callable[[str], str], is_snapshot: str) -> str:
     commit = f"coalesce({padded(previous_commit)}, {binlog}, {sql_server})"
     # Among several tables, the marks are `first_in_data_collection` and `last_in_data_collection`.
     mark = source("snapshot")
-    kind = f"case when {mark} like 'first%' then '{FIRST_ROW}' when {mark} like 'last%' then '{LAST_ROW}' else 'r' end"
+    kind = (
+        f"case when {mark} like 'first%' then '{FIRST_ROW}' when {mark} like 'last%' then '{LAST_ROW}' "
+        f"when {mark} = 'true' then '{MIDDLE_ROW}' else 'r' end"
+    )
     return f"concat({padded(source('ts_ms'), 14)}, '|', {change}, '|', {commit}, '|', if({is_snapshot}, {kind}, ''))"
 
 
