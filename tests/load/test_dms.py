@@ -1,7 +1,7 @@
 import gzip
 
 import pytest
-from feed_files import load, parquet, versions
+from feed_files import BRONZE, load, parquet, versions
 from projects import SKU_AND_QTY, TABLES, column
 
 from easyfabric.errors import EasyFabricError
@@ -11,9 +11,13 @@ MONDAY, TUESDAY, FRIDAY = (f"202403{day}-130500123.csv" for day in ("04", "05", 
 TIME = "2024-03-01 13:00:00.000000"
 
 
+def define(project, **settings):
+    project.define("stock", connection={"FileType": None}, FeedFormat="dms", SourceTable="*", **settings)
+
+
 @pytest.fixture
 def feed(project):
-    project.define("stock", connection={"FileType": None}, FeedFormat="dms", SourceTable="*")
+    define(project)
     return project
 
 
@@ -65,7 +69,7 @@ def test_a_reload_that_may_lack_parts_deletes_nothing(feed):
     load(feed, {FIRST: "P1,1\n", SECOND: "P2,5\n", **third})
     for begun in ({FIRST: "P1,7\n"}, {FIRST: "P1,7\n", SECOND: "P2,6\n"}):
         with pytest.raises(EasyFabricError, match="more parts may be on their way"):
-            load(feed, begun)
+            load(feed, begun, dict.fromkeys(begun, "2024-03-06T09:00"))
     load(feed, begun | third)
     assert stock(feed) == {"P1": ["1", "7"], "P2": ["5", "6"], "P3": ["3"]}
 
@@ -75,15 +79,77 @@ def test_a_reload_that_may_lack_parts_deletes_nothing(feed):
     [
         ({MONDAY: "U,P1,7\n"}, {}),
         ({FIRST: "P1,7\nP8,8\nP9,9\n", SECOND: "P7,7\n"}, {}),
-        ({}, {"modified": {FIRST: "2024-03-06T09:00"}}),
         ({}, {"allow_deletes": True}),
     ],
-    ids=["changes follow", "a short last part", "an hour has passed", "allowed"],
+    ids=["changes follow", "a short last part", "allowed"],
 )
 def test_a_finished_reload_deletes(feed, files, options):
     load(feed, {FIRST: "P1,1\n", SECOND: "P2,5\n"})
     load(feed, {FIRST: "P1,7\n"} | files, **options)
     assert stock(feed)["P2"] == ["5", None]
+
+
+@pytest.mark.parametrize(("is_whole", "expected"), [(True, ["5", None]), (False, ["5"])])
+def test_a_reload_of_one_large_part_needs_a_setting(feed, is_whole, expected):
+    load(feed, {FIRST: "P1,1\nP2,5\n"})
+    with pytest.raises(EasyFabricError, match=r"more parts may be on their way.*WholeSnapshots: true"):
+        load(feed, {FIRST: "P1,7\n" + "".join(f"{number:0500},1\n" for number in range(2200))})
+    define(feed, WholeSnapshots=is_whole)
+    feed.load("stock", only=BRONZE)
+    assert stock(feed)["P2"] == expected
+
+
+def test_a_short_part_does_not_end_a_parallel_reload(feed):
+    load(feed, {"LOAD01000001.csv": "P1,1\nP2,5\n"})
+    with pytest.raises(EasyFabricError, match="more parts may be on their way"):
+        load(feed, {"LOAD01000001.csv": "P1,7\nP8,8\nP9,9\n", "LOAD02000001.csv": "P7,7\n"})
+
+
+@pytest.mark.parametrize(
+    ("are_kept", "expected"),
+    [(True, {"P1": ["1", None, "7", "8"], "P2": ["5", None]}), (False, {"P1": ["1", "7", "8"], "P2": ["5"]})],
+)
+def test_a_truncate_is_refused_until_it_is_known_who_removes_files(feed, are_kept, expected):
+    load(feed, {FIRST: "P1,1\nP2,5\n"})
+    files = {MONDAY: "I,P1,7\nU,P1,8\n"}
+    with pytest.raises(EasyFabricError, match="how DMS shows a truncate, and it inserts keys that are live"):
+        load(feed, files)
+    define(feed, FilesAreKept=are_kept)
+    load(feed, files)
+    load(feed, files | {TUESDAY: "I,P3,3\n"}, only=TABLES)
+    assert stock(feed) == expected | {"P3": ["3"]}
+    assert feed.command("verify", "--source").exit_code == 0
+    assert feed.warnings == []
+
+
+def test_an_update_of_a_live_key_shows_that_removed_files_are_no_truncate(feed):
+    define(feed, FilesAreKept=True)
+    load(feed, {FIRST: "P1,1\nP2,5\nP3,3\n"})
+    load(feed, {MONDAY: "I,P1,1\nU,P2,6\n"})
+    assert (stock(feed), feed.warnings) == ({"P1": ["1"], "P2": ["5", "6"], "P3": ["3"]}, [])
+
+
+@pytest.mark.parametrize(
+    ("files", "remedy", "live"),
+    [({}, {FIRST: ""}, []), ({MONDAY: "I,P3,3\n"}, {FIRST: "P3,3\n"}, [("P3",)])],
+    ids=["no file", "only new keys"],
+)
+def test_check_fails_where_removed_files_may_be_a_truncate(feed, files, remedy, live):
+    load(feed, {FIRST: "P1,1\nP2,5\n"})
+    load(feed, files)
+    assert "how DMS shows a truncate" in " ".join(feed.command("check").output.split())
+    define(feed, AllowEmptySource=not live)
+    load(feed, remedy, only=TABLES)
+    assert feed.rows("Silver.dbo", "stock", "sku") == live
+
+
+def test_an_emptied_folder_whose_files_are_kept_is_refused_until_its_next_file(feed):
+    define(feed, FilesAreKept=True)
+    load(feed, {FIRST: "P1,1\n"})
+    with pytest.raises(EasyFabricError, match="has no file left"):
+        load(feed, {})
+    load(feed, {MONDAY: "I,P3,3\n"})
+    assert stock(feed) == {"P1": ["1", None], "P3": ["3"]}
 
 
 def test_a_reload_that_only_adds_rows_is_no_grown_file(feed):

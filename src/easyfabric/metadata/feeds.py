@@ -53,7 +53,8 @@ def with_implied_settings(own: Section, settings: Section, findings: Findings) -
 
 def _check_own_keys(table: TableObject, settings: Section, findings: Findings) -> None:
     written = [("FeedTable", settings.at("FeedTable"))] if table.feed_table else []
-    written += [("WholeSnapshots", settings.at("WholeSnapshots"))] if table.whole_snapshots is not None else []
+    flags = {"WholeSnapshots": table.whole_snapshots, "FilesAreKept": table.files_are_kept}
+    written += [(key, settings.at(key)) for key, value in flags.items() if value is not None]
     written += [("DecimalScale", column.place) for column in table.columns if column.decimal_scale is not None]
     for key, place in written:
         formats = [name for name, traits in FEED_FORMATS.items() if key in traits.own_keys]

@@ -217,6 +217,7 @@ class TableObject:
     feed_format: str | None = None
     feed_table: str | None = None
     whole_snapshots: bool | None = None
+    files_are_kept: bool | None = None
     # What a FeedFormat stores in Bronze besides the declared columns.
     feed_columns: tuple[Column, ...] = field(default=(), repr=False)
     # These two name columns as the user wrote them; `bronze_column` finds them.

@@ -43,6 +43,7 @@ def chosen_files(step: Step, history: Snapshot | None, files: list[SourceFile]) 
         mark=lambda name: recorded(_mark_record(name)),
         has_loaded_any=_has_a_delivery(history),
         warn=step.warn,
+        report_loss=partial(step.report_loss, "Bronze"),
     )
     if step.table.feed_format:
         return feed_of(step.table).choose(folder)

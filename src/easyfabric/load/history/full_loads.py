@@ -30,14 +30,16 @@ def as_differences(
     events, gone = f"select * from {read.in_order} where {order} in ({last})", 0
     if not read.is_complete:
         step.report_loss("Bronze", f"The full load in {files[0].name} has malformed rows, so it deleted no absent key.")
-    elif history is not None:
+    elif history is not None and step.table.whole_snapshots is not False:
         live = LiveRows(step, step.duckdb, history, key).relation(key)
         keys, gone = step.duckdb.spool(Versions(DUCKDB, key).without_keys_of(live, read.in_order))
-        if gone and not step.allow_deletes and any(isinstance(f, FeedFile) and f.may_lack_parts for f in files):
+        is_declared_whole = step.allow_deletes or step.table.whole_snapshots
+        if gone and not is_declared_whole and any(isinstance(f, FeedFile) and f.may_lack_parts for f in files):
             raise DeliveryRefused(
                 f"The full load that ends with {files[0].name} lacks {counted(gone, 'live key')}, and more parts may "
-                "be on their way. Run again when a file of changes has followed it, or an hour after its last part. "
-                f'If it is complete, build once with --vars "{{allow_deletes: [{step.table.name}]}}".'
+                "be on their way. Run again when a file of changes has followed it. If it is complete, build once with "
+                f'--vars "{{allow_deletes: [{step.table.name}]}}". If no build ever runs during a full load, set '
+                f"`WholeSnapshots: true` in {step.table.place.file}."
             )
         events += f" union all by name select {DUCKDB.listed(key)}, '{DELETE}' as {EVENT}, 0 as {order} from {keys}"
     rows, _ = step.duckdb.spool(events)

@@ -18,6 +18,8 @@ KEYS = (
         shapes=LANDING, field="feed_table", ours=True),
     Key("WholeSnapshots", OBJECT, kinds.FLAG, "Whether a new snapshot in a feed deletes the keys that it lacks.",
         shapes=NOTHING, field="whole_snapshots", ours=True),
+    Key("FilesAreKept", OBJECT, kinds.FLAG, "Whether only DMS removes its files, so that their loss is a truncate.",
+        shapes=NOTHING, field="files_are_kept", ours=True),
     Key("DecimalScale", COLUMN, kinds.SCALE, "The scale of a decimal that a feed writes as bytes without a schema.",
         shapes=LANDING, column_field="decimal_scale", ours=True),
     Key("SequenceBy", SHARED, kinds.NAMES, "The columns that order a key's events, and pick the row for `keepone`.",

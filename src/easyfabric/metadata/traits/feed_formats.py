@@ -82,7 +82,7 @@ FEED_FORMATS = {
         subfolders=r"([-_\d]+/)+",
         other_files="",
         sequence_column=None,
-        own_keys=(),
+        own_keys=("WholeSnapshots", "FilesAreKept"),
         refused_keys=("FixedWidths",),
     ),
     "mirroring": FeedFormatTraits(
@@ -98,7 +98,7 @@ FEED_FORMATS = {
         subfolders=r"_(ProcessedFiles|FilesReadyToDelete)/(.*/)?",
         other_files=r"(^|/)_[^/]+$|(^|/)_scratchPad/",
         sequence_column=None,
-        own_keys=(),
+        own_keys=("WholeSnapshots",),
         refused_keys=("FixedWidths",),
     ),
     "synapselink": FeedFormatTraits(

@@ -68,6 +68,9 @@ def choose(folder: FeedFolder) -> list[SourceFile]:
     # A full load has replaced the rows that these would change.
     earlier = [file for file in earlier if folder.state(file) == "loaded" or (waiting and _time(file) > last)]
     _refuse_late_changes(folder, later, last)
+    is_emptied = not parts and all(_time(file) > last and not folder.was_loaded(file.name) for file in changes)
+    if is_emptied and (last or last_part) and folder.table.files_are_kept is not False:
+        return _after_removal(folder, later)
     if not waiting:
         return [*earlier, *parts, *later]
 
@@ -84,11 +87,27 @@ def choose(folder: FeedFolder) -> list[SourceFile]:
         )
     # A part that has not changed may be left from the last full load, so the rows of the others win.
     files = [*(part for part in parts if part not in waiting), *waiting, *replayed]
-    # DMS writes a table's changes only after its full load has ended.
-    is_open = not later and may_go_on(parts, was_split=last_part > 1)
+    # DMS writes a table's changes only after its full load has ended. The ranges of a parallel one end in any order.
+    is_open = not later and (_number(parts[-1]) > _RANGE or may_go_on(parts, was_split=last_part > 1))
     marks[_LAST_PART] = _number(parts[-1])
     whole = FeedFile(files[-1], marks=marks, whole_table=files, may_lack_parts=is_open)
     return [*earlier, whole, *later[len(replayed) :]]
+
+
+def _after_removal(folder: FeedFolder, changes: Sequence[SourceFile]) -> list[SourceFile]:
+    """For a truncate, DMS only removes the table's files. `load/history/removed_files.py` judges the next one."""
+    if changes:
+        first = FeedFile(changes[0], marks={_LAST_CHANGES: _time(changes[0])}, follows_removal=True)
+        return [first, *changes[1:]]
+    message = (
+        f"{folder.table.source_table} has no file left, which is how DMS shows a truncate. If the table is empty, put "
+        "an empty LOAD00000001.csv there and set `AllowEmptySource: true`, which deletes every key. If something else "
+        f"removes loaded files, set `FilesAreKept: false` in {folder.table.place.file}."
+    )
+    if folder.table.files_are_kept:
+        raise DeliveryRefused(f"{message} The next file of DMS also loads as one that follows a truncate.")
+    folder.report_loss(message)
+    return []
 
 
 def _as_it_was_loaded(folder: FeedFolder, file: SourceFile) -> SourceFile:
@@ -183,11 +202,20 @@ def _started(table: TableObject, first: SourceFile) -> int:
 
 
 def read(request: RowRequest[T], file: SourceFile, find: FindFiles) -> T:
+    return _read(request, file, ("I", "U"), ("D",))
+
+
+def read_inserts(request: RowRequest[T], file: SourceFile) -> T:
+    """Read as `read` does, with only an insert as an upsert."""
+    return _read(request, file, ("I",), ("U", "D"))
+
+
+def _read(request: RowRequest[T], file: SourceFile, upserts: Sequence[str], deletes: Sequence[str]) -> T:
     table = request.table
     layout, format = _layout(table, file, request.fields), format_of(table.format, file)
     event = f"'{UPSERT}'"
     if layout.operation and not PART.search(file.name):
-        event = event_of(quote(layout.operation.label), OPERATION, ("I", "U"), ("D",))
+        event = event_of(quote(layout.operation.label), OPERATION, upserts, deletes)
     as_written = {Field.of(c).label for c in table.bronze_columns if c.is_key or "NullValues" in c.written_keys}
 
     def cell(field: Field) -> str:

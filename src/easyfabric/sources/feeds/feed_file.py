@@ -1,15 +1,12 @@
 """A file of a feed, with what its format knows about it."""
 
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from easyfabric.sources.model import SourceFile
 
-# A full load that has had no new part for this long is taken for finished.
-_QUIET = timedelta(hours=1)
 # A tool may have split a full load after a part of this size.
-_LARGE_PART = 100 * 2**20
+_LARGE_PART = 2**20
 
 
 class FeedFile(SourceFile):
@@ -24,6 +21,8 @@ class FeedFile(SourceFile):
     whole_table: Sequence[SourceFile]
     # More parts of the whole table may be on their way, so a key that these lack may still come.
     may_lack_parts: bool
+    # Every file that was loaded before this one is gone, as after a truncate.
+    follows_removal: bool
     # The feed's last file, which has the columns that were added since this one.
     newest: SourceFile
 
@@ -36,11 +35,13 @@ class FeedFile(SourceFile):
         is_new: bool = False,
         whole_table: Sequence[SourceFile] = (),
         may_lack_parts: bool = False,
+        follows_removal: bool = False,
         newest: SourceFile | None = None,
     ) -> None:
         vars(self).update(stored=stored, name=name or stored.name, size=stored.size, modified=stored.modified)
         vars(self).update(marks=marks or {}, whole_table=whole_table, newest=newest or stored)
         vars(self).update(is_new=is_new or bool(whole_table), may_lack_parts=may_lack_parts)
+        vars(self).update(follows_removal=follows_removal)
 
     @property
     def path(self) -> Path:
@@ -59,8 +60,6 @@ class FeedFile(SourceFile):
 def may_go_on(parts: Sequence[SourceFile], *, was_split: bool = False) -> bool:
     """Judge a full load that no change has followed yet. A part is followed by another only when it is full."""
     *before, last = parts
-    if datetime.now(UTC) - max(part.modified for part in parts) > _QUIET:
-        return False
     if before:
         return 2 * last.size >= min(part.size for part in before)
     return was_split or last.size >= _LARGE_PART

@@ -50,6 +50,8 @@ class FeedFolder:
     # Whether history has any file.
     has_loaded_any: bool
     warn: Warn
+    # Has `check` fail until someone accepts that the table may be wrong.
+    report_loss: Warn
 
 
 class Feed(Protocol):

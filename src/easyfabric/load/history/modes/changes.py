@@ -19,6 +19,7 @@ from easyfabric.load.history.full_loads import as_differences
 from easyfabric.load.history.guards import Candidate, landed_candidate
 from easyfabric.load.history.modes.protocol import NewVersions
 from easyfabric.load.history.new_snapshots import with_vanished_keys
+from easyfabric.load.history.removed_files import after_a_truncate
 from easyfabric.load.history.replays import refuse_mostly_late_events
 from easyfabric.load.history.retried_events import without_retries
 from easyfabric.load.step import NO_CHANGES, Step
@@ -57,6 +58,7 @@ class ChangesMode:
         else:
             read, correction = read_delivery(step, LandingPlan(table), files, history), None
         read = without_earlier_versions(step, with_earlier_events(step, read, history), history)
+        read = after_a_truncate(step, read, files, history)
         as_read = read.in_order
         read = as_whole_events(step, as_differences(step, read, files, history), history)
         refuse_mostly_late_events(step, read)
