@@ -91,8 +91,8 @@ def make_table_anew(world):
 def take_new_snapshot(world):
     source = world.source
     if world.mode.is_debezium and not world.is_restored:
-        builds = world.chance.choice([1, 2])
-        yield f"after changes that no event tells, over {builds} builds"
+        files = world.chance.choice([1, 2])
+        yield f"after changes that no event tells, in {files} files, and build"
         source.new_events(world.model.is_erased)
         for order in list(source.identities):
             # A snapshot leaves out no value, and needs two rows to mark its first and its last.
@@ -103,6 +103,6 @@ def take_new_snapshot(world):
             row | {"op": "R", "read_at": (place, mark)} for row, mark in zip(source.rows.values(), marks, strict=True)
         ]
         rows[-1]["snapshot_rows"] = list(source.rows.values())
-        for part in [rows] if builds == 1 else [rows[:1], rows[1:]]:
+        for part in [rows] if files == 1 else [rows[:1], rows[1:]]:
             source.add_files(part)
-            world.build()
+        world.build()
