@@ -32,6 +32,7 @@ OBJECTS = {
     "flat": {"KeepHistory": False, "BronzeLoadOrder": 1},
     "ruled": {"Expectations": [{"Name": "some", "Condition": "qty > 0", "Action": "quarantine"}], "BronzeLoadOrder": 2},
     "feed": {"LoadMode": "changes", "SequenceBy": "qty", "DeleteWhen": "qty < 0"},
+    "feed_by_row": {"LoadMode": "changes", "FileMode": "each"},
     "spark": {"Engine": "spark"},
 }
 

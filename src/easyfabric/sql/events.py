@@ -22,7 +22,7 @@ _IS_CHANGE = "is change"
 _IS_NEWER = "is newer"
 
 # The intermediate results that later steps read more than once.
-REUSED = ("last_versions", "numbered")
+REUSED = ("last_versions", "repeated_keys", "numbered")
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class EventSteps:
     before_restart: str
     # With a sequence, each event and whether it is newer than its key's last. Replays from before a restart are gone.
     judged: str
-    # Without stale events and repeats.
+    # With a sequence, the events without stale ones and repeats.
     fresh: str
     # One row for each new version.
     numbered: str
@@ -97,9 +97,17 @@ class EventPlan(HistoryPlan):
 
         `restart` is the last stamp before the sequence started anew. Pass `repeats` unless no event occurs twice.
         """
-        events = judged = keep("events", self.events(landed, attachment))
         touched = keep("touched", self.versions.with_keys_of(history, landed))
         last = keep("last_versions", self.versions.newest(touched))
+        only_events = None
+        if not self.settings.sequence:
+            # Putting events in order takes a digest and two sorts, which a key with one event can do without.
+            key = self.dialect.listed(self.settings.key)
+            repeated = keep("repeated_keys", f"select {key} from {landed} group by {key} having count(*) > 1")
+            alone = f"({self.versions.without_keys_of(landed, repeated)})"
+            only_events = keep("only_events", self.events(alone, None))
+            landed = keep("several_events", self.versions.with_keys_of(landed, repeated))
+        events = judged = keep("events", self.events(landed, attachment))
         before_restart = ""
         if self.settings.sequence:
             if restart:
@@ -113,9 +121,13 @@ class EventPlan(HistoryPlan):
         fresh = events
         if not self.settings.keep_every_change:
             events = keep("last_events", self.last_events(events))
-        if not self.settings.sequence:
-            events = keep("changing", self._changing(events, last))
-        return EventSteps(touched, last, before_restart, judged, fresh, keep("numbered", self._numbered(events)))
+        if only_events:
+            changing = keep("changing", self._changing(events, last))
+            only_changes = keep("only_changes", self._changing(only_events, last, is_alone=True))
+            numbered = f"{self._numbered(changing)}\nunion all\n{self._numbered(only_changes, is_alone=True)}"
+        else:
+            numbered = self._numbered(events)
+        return EventSteps(touched, last, before_restart, judged, fresh, keep("numbered", numbered))
 
     def last_events(self, events: str) -> str:
         newest_first = ", ".join(f"{self.dialect.quote(name)} desc" for name in self.order)
@@ -195,12 +207,14 @@ class EventPlan(HistoryPlan):
         rank = f"row_number() over (partition by {listed(group)} order by {order}) as {quote(name)}"
         return f"select *\nfrom (select *, {rank} from {events}) as ranked\nwhere {quote(name)} = 1"
 
-    def _changing(self, events: str, last: str) -> str:
+    def _changing(self, events: str, last: str, *, is_alone: bool = False) -> str:
         """Leave out the events that change nothing. Without SequenceBy, such an event adds no version."""
         quote, window = self.dialect.quote, f"over ({self._window('events')})"
         was_live, is_delete = f"coalesce(earlier.{self.versions.stamp} > 0, false)", f"events.{quote(IS_DELETE)}"
 
         def before(in_history: str, in_delivery: str) -> str:
+            if is_alone:
+                return in_history
             return f"(case when row_number() {window} = 1 then {in_history} else lag({in_delivery}) {window} end)"
 
         follows_live = before(was_live, f"not {is_delete}")
@@ -219,15 +233,20 @@ class EventPlan(HistoryPlan):
         )
         return f"select * from (\n{judged}\n) as judged where {quote(_IS_CHANGE)}"
 
-    def _numbered(self, events: str) -> str:
+    def _numbered(self, events: str, *, is_alone: bool = False) -> str:
         quote, window = self.dialect.quote, self._window()
         is_delete, so_far = quote(IS_DELETE), f"{window} rows between unbounded preceding and"
-        follows_live = f"coalesce(not lag({is_delete}) over ({window}), {quote(WAS_LIVE)})"
+        if is_alone:
+            follows_live, number, total, upserts = quote(WAS_LIVE), "1", "1", f"cast(not {is_delete} as int)"
+        else:
+            follows_live = f"coalesce(not lag({is_delete}) over ({window}), {quote(WAS_LIVE)})"
+            number, total = f"row_number() over ({window})", f"count(*) over ({so_far} unbounded following)"
+            upserts = f"count(case when not {is_delete} then 1 end) over ({so_far} current row)"
         outputs = [
             self.dialect.listed([*self.settings.columns, IS_DELETE, WAS_LIVE]),
-            f"row_number() over ({window}) as {quote(NUMBER)}",
-            f"count(*) over ({so_far} unbounded following) as {quote(TOTAL)}",
-            f"count(case when not {is_delete} then 1 end) over ({so_far} current row) as {quote(_UPSERTS)}",
+            f"{number} as {quote(NUMBER)}",
+            f"{total} as {quote(TOTAL)}",
+            f"{upserts} as {quote(_UPSERTS)}",
             f"case when {is_delete} then 'deleted' when {follows_live} then 'updated' else 'inserted' end"
             f" as {quote(CHANGE)}",
         ]
