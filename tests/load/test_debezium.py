@@ -202,6 +202,8 @@ def test_values_by_their_schema(project):
         (decimal(0), as_bytes(1 - 10**38, 16), "-" + "9" * 38),
         (decimal(-2), as_bytes(128, 2), "12800"),
         (decimal(9), "<exact>", "12345678901234.123456789"),
+        (decimal(2), as_bytes(-12, 1), "-0.12"),
+        (decimal(2), as_bytes(-(10**35), 15), "-1" + "0" * 33 + ".00"),
         (named("time.Date", "int32"), -1, "1969-12-31"),
         (named("time.Timestamp", "int64"), -1, "1969-12-31 23:59:59.999"),
         (named("time.NanoTimestamp", "int64"), 100, "1970-01-01 00:00:00.0000001"),

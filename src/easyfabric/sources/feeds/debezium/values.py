@@ -118,13 +118,16 @@ class Decoder:
 
     def _decimal(self, value: str, scale: str) -> str:
         """The bytes are a whole number in two's complement, with the highest byte first."""
-        widened = "unhex(lpad(bytes, 32, if(bytes < '8', '0', 'F')))::bit::hugeint"
-        whole = _with(
-            "bytes", f"hex(try(from_base64({value})))", f"if(length(bytes) between 2 and 32, {widened}, null)"
+        # A cast from bits takes only all 16 bytes as signed.
+        size = "octet_length(bytes)"
+        signed = f"bytes::bit::hugeint - if({size} < 16 and get_bit(bytes::bit, 0) = 1, 1::hugeint << 8 * {size}, 0)"
+        whole = _with("bytes", f"try(from_base64({value}))", f"if({size} between 1 and 16, ({signed})::varchar, null)")
+        below_one = f"if(whole like '-%', '-0.', '0.') || lpad(ltrim(whole, '-'), {scale}, '0')"
+        text = (
+            f"case when {scale} <= 0 then whole || repeat('0', -{scale}) "
+            f"when strlen(whole) - (whole like '-%')::int <= {scale} then {below_one} "
+            f"else left(whole, -{scale}) || '.' || right(whole, {scale}) end"
         )
-        digits = f"repeat('0', {scale} + 1 - length(abs(whole)::varchar)) || abs(whole)"
-        pointed = _with("digits", digits, f"left(digits, -{scale}) || '.' || right(digits, {scale})")
-        text = f"if({scale} > 0, if(whole < 0, '-', '') || {pointed}, whole || repeat('0', -{scale}))"
         return f"coalesce({_with('whole', whole, text)}, {self._refused(value, 'digits')})"
 
 
