@@ -22,7 +22,7 @@ from easyfabric.sources.text_values import json_text
 Schema = dict[str, Any]
 
 _MAX_SCHEMAS = 1000
-_BLOCK_BYTES = 1 << 20
+_LEAST_BUFFER_BYTES = 1 << 20
 _SCHEMA = re.compile(rb'\{"schema": ?(\{.*?\}), ?"payload":')
 
 
@@ -61,8 +61,8 @@ def copy_by_blocks(text: TextFile, path: Path) -> Lines | None:
         return None
     numbers: dict[bytes, int] = {}
     starts: dict[bytes, bytes] = {}
-    with path.open("wb") as copy, closing(text.blocks(_BLOCK_BYTES)) as blocks:
-        rest, longest = b"", _BLOCK_BYTES
+    with path.open("wb") as copy, closing(text.blocks()) as blocks:
+        rest, longest = b"", _LEAST_BUFFER_BYTES
         for block in chain(blocks, [b"\n"]):
             lines = io.BytesIO(rest + block).readlines()
             rest = b"" if block.endswith(b"\n") else lines.pop()
