@@ -81,15 +81,14 @@ class Postgres(Driver):
         return [name for (name,) in self.session.execute(f"{query} order by attnum", [relation])]
 
     def read(self, described: Sequence[Any], decimal_points: Sequence[str], rows: str) -> Iterator[Columns]:
-        selected, rewrites = zip(*map(self._select_as_text, described), strict=True)
-        query = f"select {', '.join(selected)} from {rows}"
+        selected, rewrites = zip(*map(self._select, described), strict=True)
         batches: Iterator[Columns]
         if self.session.execute("show statement_timeout").fetchone()[0] == "0":
-            batches = copy_query(self.session, query, len(selected))
+            batches = copy_query(self.session, f"select {', '.join(selected)} from {rows}", len(selected))
         else:
             # The limit would apply to the whole of a COPY, but to each fetch of a cursor.
             cursor = self.session.cursor(name="easyfabric")
-            cursor.execute(query)
+            cursor.execute(f"select {', '.join(f'({sql})::text' for sql in selected)} from {rows}")
             batches = (list(map(text_array, batch)) for batch in self.fetch_columns(cursor))
         return (
             [
@@ -108,19 +107,25 @@ class Postgres(Driver):
                 "Nothing was loaded; run again."
             )
 
-    def _select_as_text(self, description: Any) -> tuple[str, Rewrite | None]:
-        """Return the SQL that selects a column as text, and what makes that the text of any other source."""
+    def _select(self, description: Any) -> tuple[str, Rewrite | None]:
+        """Return the SQL that selects a column, and what turns its text into the text of any other source.
+
+        COPY writes every value as text, and a cast before that nearly doubles the server's work. So the common types
+        get none, where it would give the same text.
+        """
         if description is None:
             return "null::text", None
         name = self.quote(description.name)
         kind, category = self._type_of(description)
         if kind in ("numeric", "money"):
-            return f"{name}::numeric::text", _with_decimal_point
+            return f"{name}::numeric", _with_decimal_point
         if kind in ("float4", "float8"):
             is_shortest = self.session.info.server_version >= _SHORTEST_FLOATS_SINCE
-            return f"{name}::text", partial(_float_text, unusual="e|^-0$" if is_shortest else "")
+            return name, partial(_float_text, unusual="e|^-0$" if is_shortest else "")
         if kind in ("timestamp", "timestamptz", "time"):
-            return f"{name}::text", partial(_time_text, has_offset=kind == "timestamptz")
+            return name, partial(_time_text, has_offset=kind == "timestamptz")
+        if kind in ("int2", "int4", "int8", "date", "uuid"):
+            return name, None
         if kind == "bytea":
             return f"'0x' || upper(encode({name}, 'hex'))", None
         if kind == "bpchar":
