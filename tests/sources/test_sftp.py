@@ -80,16 +80,17 @@ def fetched(monkeypatch):
     class Fetched(list):
         before = after = staticmethod(lambda: None)
 
-    names, real = Fetched(), paramiko.SFTPClient.getfo
+    names, real = Fetched(), paramiko.SFTPClient.open
 
-    def getfo(client, path, *arguments):
+    @contextmanager
+    def opened(client, path, *arguments):
         names.append(path.rpartition("/")[2])
         names.before()
-        size = real(client, path, *arguments)
+        with real(client, path, *arguments) as file:
+            yield file
         names.after()
-        return size
 
-    monkeypatch.setattr(paramiko.SFTPClient, "getfo", getfo)
+    monkeypatch.setattr(paramiko.SFTPClient, "open", opened)
     return names
 
 
@@ -135,6 +136,25 @@ def test_a_large_file_that_is_cut_halfway_is_not_loaded(remote, monkeypatch):
     monkeypatch.setattr(paramiko.SFTPFile, "read", lambda *arguments: (real(*arguments), os.truncate(path, 9**7))[0])
     assert "changed while it was being copied" in remote.refusal()
     assert remote.copies() == []
+
+
+@pytest.mark.parametrize("extra_bytes", [0, 1])
+def test_a_server_that_sends_short_blocks_does_not_fill_the_memory(remote, server, monkeypatch, extra_bytes):
+    monkeypatch.setattr(sftp, "READ_AHEAD_BYTES", ahead := 1 << 16)
+    text = ONE.ljust(8 * ahead + extra_bytes, "\n")
+    remote.put("a.csv", text)
+    held, real = [], paramiko.SFTPFile.read
+
+    def read(file, size):
+        held.append(sum(map(len, file._prefetch_data.values())))
+        return real(file, size)
+
+    monkeypatch.setattr(paramiko.SFTPFile, "read", read)
+    with stand_in(server, remote.folder, block_bytes=20_000) as (port, _):
+        remote.define(Port=port, PrivateKey=None, Password=PASSWORD)
+        assert remote.load() == ["P1"]
+    assert (remote.project.root / "lakehouse/Bronze/Files/stock/a.csv").read_text() == text
+    assert 0 < max(held) <= ahead
 
 
 def test_links_loops_and_odd_names(remote):
@@ -256,7 +276,7 @@ def test_mistakes(remote, keys, message):
 
 
 @contextmanager
-def stand_in(server, folder, hangs_at=None, name="a.csv"):
+def stand_in(server, folder, hangs_at=None, name="a.csv", block_bytes=None):
     """Yield the port of a server with one file, and the passwords that it was sent."""
     passwords, released, transports = [], threading.Event(), []
 
@@ -286,8 +306,8 @@ def stand_in(server, folder, hangs_at=None, name="a.csv"):
             return [self.stat(path)]
 
         def open(self, path, flags, attributes):
-            handle = paramiko.SFTPHandle()
-            handle.read = lambda offset, length: reach("reading") or ONE.encode()[offset : offset + length]
+            handle, content = paramiko.SFTPHandle(), (folder / "a.csv").read_bytes()
+            handle.read = lambda offset, length: reach("reading") or content[offset : offset + length][:block_bytes]
             return handle
 
     def serve():

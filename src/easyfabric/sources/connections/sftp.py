@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, BinaryIO
 
 from easyfabric.errors import DeliveryRefused
 from easyfabric.lake.stores.storage import StoredFile
@@ -23,6 +23,9 @@ from easyfabric.sources.selection import pattern_below, pattern_of
 
 MAX_NAMES = 1_000_000
 MAX_DEPTH = 40
+# The most that paramiko asks for in one request.
+_BLOCK_BYTES = 32 << 10
+READ_AHEAD_BYTES = 512 * _BLOCK_BYTES
 
 
 class SftpConnector(FileConnector):
@@ -89,11 +92,6 @@ class SftpFolder:
             f"{shown(file.name)} in {self.origin} changed while it was being copied. "
             "Run again when the delivery is complete."
         )
-
-        def stop_past_its_size(copied: int, _: int) -> None:
-            if copied > file.size:
-                raise changed
-
         # SFTP gives whole seconds. Only once the file's second has passed does a further write change its time.
         if 0 < (rest := file.modified.timestamp() + 1.05 - time.time()) < 2:
             time.sleep(rest)
@@ -102,8 +100,9 @@ class SftpFolder:
             f"did not give {shown(file.name)}", "Check its permissions and this machine's free space, and run again."
         )
         with self.connected(), refusing, target.open("wb") as copy:
-            copied = self._client.getfo(file.uri, copy, stop_past_its_size)
-            if copied != file.size or _stored(file.uri, file.name, self._client.stat(file.uri)) != file:
+            with self._client.open(file.uri, "rb") as remote:
+                has_its_size = _copy(remote, copy, file.size)
+            if not has_its_size or _stored(file.uri, file.name, self._client.stat(file.uri)) != file:
                 raise changed
         os.utime(target, (file.modified.timestamp(),) * 2)
 
@@ -157,6 +156,21 @@ class SftpFolder:
 
     def _listing(self, path: str) -> AbstractContextManager[None]:
         return self._server.refusing(f"cannot list {shown(path)}", "Check Folder and its permissions, and run again.")
+
+
+def _copy(remote: Any, target: BinaryIO, size: int) -> bool:
+    """Copy a file, and return whether it has this size.
+
+    paramiko's own `getfo` asks for the whole file ahead. If the server sends short blocks, or once catches up with the
+    requests, it keeps all later answers in memory and never uses them.
+    """
+    for start in range(0, size + 1, _BLOCK_BYTES):
+        if start % READ_AHEAD_BYTES == 0:
+            remote._prefetch_data.clear()
+            remote.prefetch(min(start + READ_AHEAD_BYTES, size))
+        if target.write(remote.read(_BLOCK_BYTES)) != min(_BLOCK_BYTES, size - start):
+            return False
+    return True
 
 
 def _stored(path: str, name: str, attributes: Any) -> StoredFile:
