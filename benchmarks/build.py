@@ -3,7 +3,7 @@
     python benchmarks/build.py [peers] [cores] [partial] [history] [large] [many] [small] [recent] [backfill] [wide]
                                [years] [verify] [guard] [plan]
 
-`small` compares with the checkout that --release names.
+`small` compares with the checkout that --release names. If it needs another dbt, EARLIER_PYTHON names its Python.
 dlt takes part if it is installed, here or in the Python that DLT_PYTHON names.
 duckrun takes part if DUCKRUN_PYTHON names a Python that has `duckrun[dbt]`.
 """

@@ -11,7 +11,7 @@ from statistics import mean, median
 from tempfile import mkdtemp
 from unittest.mock import patch
 
-from workload import Ours, rows_sql, two_days, write_csv
+from workload import EARLIER_PROGRAMS, PROGRAMS, Ours, rows_sql, two_days, write_csv
 
 # Some cases load in this process, as the tests do, so that dbt's start does not hide them.
 sys.path.append(str(Path(__file__).resolve().parent.parent / "tests"))
@@ -39,7 +39,7 @@ def small(folder: Path, rows: int, release: Path | None = None) -> None:
     projects = {}
     for name, checkout in (("ours", None), ("release", release)):
         with source_of(checkout):
-            projects[checkout] = Ours(folder / name, objects)
+            projects[checkout] = Ours(folder / name, objects, EARLIER_PROGRAMS if checkout else PROGRAMS)
             projects[checkout].load(days[0])
     ratios = []
     for number in range(1, ROUNDS + 1):

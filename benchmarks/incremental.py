@@ -3,7 +3,8 @@
     python benchmarks/incremental.py [database] [feed] [memory] [--earlier FOLDER_OR_REVISION]
 
 The database case starts a PostgreSQL server as the tests do. dlt takes part if DLT_PYTHON names a Python that has
-`dlt[duckdb,parquet]`, `sqlalchemy`, `numpy`, `psycopg` and `connectorx`.
+`dlt[duckdb,parquet]`, `sqlalchemy`, `numpy`, `psycopg` and `connectorx`. If the earlier version needs another dbt,
+EARLIER_PYTHON names a Python in which dbt-easyfabric, that dbt and `psycopg` are installed.
 """
 
 import argparse
@@ -22,7 +23,7 @@ from unittest.mock import patch
 
 import duckdb
 import yaml
-from workload import COLUMNS, PROGRAMS, Ours, Timing, rows_sql, timed, write_csv
+from workload import COLUMNS, EARLIER_PROGRAMS, PROGRAMS, Ours, Timing, rows_sql, timed, write_csv
 
 REPOSITORY = Path(__file__).resolve().parent.parent
 ROUNDS = 3
@@ -30,8 +31,8 @@ CHANGED_ROWS = 10_000
 CURSOR = {"LoadMode": "cursor", "CursorColumn": "seen"}
 
 
-def from_database(folder: Path, url: str, **settings: object) -> Ours:
-    ours = Ours(folder)
+def from_database(folder: Path, url: str, programs: Path, **settings: object) -> Ours:
+    ours = Ours(folder, programs=programs)
     connection = {"ConnectionName": "erp", "ConnectionPrefix": "erp", "ConnectionType": "database"}
     (folder / "metadata/Connections/erp.yaml").write_text(yaml.safe_dump(connection | {"ConnectionString": url}))
     ours.define(SourceTable="customers", **settings)
@@ -40,7 +41,7 @@ def from_database(folder: Path, url: str, **settings: object) -> Ours:
 
 def build(ours: Ours, **environment: str) -> Timing:
     with patch.dict(os.environ, environment):
-        return timed([PROGRAMS / "dbt", "build", "--profiles-dir", "profiles"], ours.folder)
+        return timed([ours.programs / "dbt", "build", "--profiles-dir", "profiles"], ours.folder)
 
 
 def source_of(version: str, folder: Path) -> str:
@@ -99,9 +100,9 @@ class Contenders:
         self.loads: dict[str, Callable[[], Timing]] = {}
         self._current: dict[str, Callable[[duckdb.DuckDBPyConnection], str]] = {}
 
-    def add_ours(self, name: str, settings: dict, **environment: str) -> None:
+    def add_ours(self, name: str, settings: dict, programs: Path = PROGRAMS, **environment: str) -> None:
         with patch.dict(os.environ, environment):
-            ours = from_database(self.folder / f"project{len(self._current)}", self.url, **settings)
+            ours = from_database(self.folder / f"project{len(self._current)}", self.url, programs, **settings)
         self.loads[name], self._current[name] = partial(build, ours, **environment), ours.current
 
     def add_dlt(self, backend: str, disposition: str) -> None:
@@ -138,7 +139,7 @@ def database(folder: Path, rows: int, earlier: str | None = None) -> None:
         full, cursors = Contenders(folder / "full", url), Contenders(folder / "cursors", url)
         full.add_ours("full load", {})
         if earlier:
-            full.add_ours(f"full load of {earlier}", {}, PYTHONPATH=source_of(earlier, folder))
+            full.add_ours(f"full load of {earlier}", {}, EARLIER_PROGRAMS, PYTHONPATH=source_of(earlier, folder))
         full.add_dlt("connectorx", "replace")
         full.add_dlt("pyarrow", "replace")
         print(f"The first {rows:,} rows")

@@ -12,6 +12,8 @@ import duckdb
 import yaml
 
 PROGRAMS = Path(sys.executable).parent
+# An earlier version may need another dbt than ours, and so an environment of its own.
+EARLIER_PROGRAMS = Path(os.environ.get("EARLIER_PYTHON") or sys.executable).absolute().parent
 COLUMNS = {
     "id": "bigint",
     "name": "varchar(40)",
@@ -94,11 +96,11 @@ def deliver(source: Path, target: Path) -> None:
 class Ours:
     name = "dbt-easyfabric"
 
-    def __init__(self, folder: Path, objects: int = 1, **settings: object) -> None:
+    def __init__(self, folder: Path, objects: int = 1, programs: Path = PROGRAMS, **settings: object) -> None:
         """`settings` are DuckDB's."""
-        self.folder = folder
+        self.folder, self.programs = folder, programs
         self.objects = [f"customers{number or ''}" for number in range(objects)]
-        subprocess.run([PROGRAMS / "easyfabric", "init", folder, "--empty"], check=True, capture_output=True)
+        subprocess.run([programs / "easyfabric", "init", folder, "--empty"], check=True, capture_output=True)
         connection = {"ConnectionName": "erp", "ConnectionPrefix": "erp", "ConnectionType": "fabricfiles"}
         connection |= {"BronzeFolder": "erp", "FileType": "csv", "DateFormat": "dd-MM-yyyy"}
         (folder / "metadata/Connections/erp.yaml").write_text(yaml.safe_dump(connection))
@@ -112,13 +114,13 @@ class Ours:
         for name in self.objects:
             table = {"Connection": "erp", "SourceTable": f"{name}.csv", "Columns": columns, **settings}
             (self.folder / f"metadata/Objects/{name}.yaml").write_text(yaml.safe_dump({"Table": table}))
-        self.generating = timed([PROGRAMS / "easyfabric", "generate"], self.folder)
-        timed([PROGRAMS / "dbt", "parse", "--profiles-dir", "profiles"], self.folder)
+        self.generating = timed([self.programs / "easyfabric", "generate"], self.folder)
+        timed([self.programs / "dbt", "parse", "--profiles-dir", "profiles"], self.folder)
 
     def load(self, file: Path) -> Timing:
         for name in self.objects:
             deliver(file, self.folder / f"lakehouse/Bronze/Files/erp/{name}.csv")
-        return timed([PROGRAMS / "dbt", "build", "--profiles-dir", "profiles"], self.folder)
+        return timed([self.programs / "dbt", "build", "--profiles-dir", "profiles"], self.folder)
 
     def table(self, layer: str, schema: str) -> Path:
         return self.folder / f"lakehouse/{layer}/Tables/{schema}/erp_customers"
