@@ -100,6 +100,16 @@ def test_order_by_modified_time(feed):
     assert feed.warnings == []
 
 
+def test_a_folder_that_is_made_anew_uses_names_again_under_order_by_time(feed):
+    by_time, same = metadata(fileDetectionStrategy="LastUpdateTimeFileDetection"), f"{MARKED}P1,2,1\n"
+    times = {ONE: "2024-03-01T13:00", TWO: "2024-03-01T13:01", THREE: "2024-03-01T13:02"}
+    old = {ONE: INITIAL, TWO: same, THREE: f"{MARKED}P1,3,1\n"}
+    anew = [(ONE, "sku,qty\nP1,7\n"), (TWO, same), (THREE, f"{MARKED}P1,8,1\n")]
+    for files in (old, *(dict(anew[:count]) for count in (1, 2, 3, 3))):
+        load(feed, by_time | files, {name: times[name] for name in files})
+    assert stock(feed) == {"P1": ["1", "2", "3", "7", "2", "8"], "P2": ["5", None]}
+
+
 def test_text_properties(project):
     project.define("stock", [column("sku", key=True), column("note")], FeedFormat="mirroring")
     properties = {"ColumnSeparator": ";", "QuoteCharacter": "'", "NullValue": "N/A", "Encoding": "windows-1252"}

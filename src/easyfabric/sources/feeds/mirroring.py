@@ -25,7 +25,7 @@ T = TypeVar("T")
 
 METADATA, MARKER = "_metadata.json", "__rowMarker__"
 NUMBERED = re.compile(r"(?:^|/)(\d{20})\.[^/]+$")
-_LAST_NUMBER = "last number"
+_LAST_NUMBER, _TIMES_MADE_ANEW = "last number", "times made anew"
 
 
 @dataclass(frozen=True)
@@ -107,13 +107,21 @@ def _require_same_key(table: TableObject, metadata: Metadata) -> None:
 
 
 def _by_time(folder: FeedFolder, metadata: Metadata, files: Sequence[FeedFile]) -> list[SourceFile]:
-    states = [folder.state(file) for file in files]
+    """A folder that was made anew uses names again, so each of its files is marked with how often that had happened."""
+
+    def marks(loaded: Sequence[FeedFile], times: int) -> dict[str, int]:
+        return {f"{_TIMES_MADE_ANEW} at {file.name}": times for file in loaded}
+
+    times = folder.mark(_TIMES_MADE_ANEW)
+    is_new = [folder.mark(*marks([file], times)) != times for file in files]
+    states = ["new" if new else folder.state(file) for file, new in zip(files, is_new, strict=True)]
     if "replaced" not in states:
-        return list(files)
+        return [_as_new(file, marks([file], times)) if new else file for file, new in zip(files, is_new, strict=True)]
     if "loaded" in states:
         raise _overwritten(files[states.index("replaced")])
-    count = _initial_files(folder, metadata, files)
-    return [_initial_load(folder, metadata, files, count), *(_as_new(file) for file in files[count:])]
+    count, times = _initial_files(folder, metadata, files), times + 1
+    initial = _initial_load(folder, metadata, files, count, marks(files[:count], times) | {_TIMES_MADE_ANEW: times})
+    return [initial, *(_as_new(file, marks([file], times)) for file in files[count:])]
 
 
 def _by_number(folder: FeedFolder, metadata: Metadata, files: Sequence[FeedFile]) -> list[SourceFile]:
