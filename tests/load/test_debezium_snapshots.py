@@ -104,15 +104,25 @@ def test_a_doubtful_snapshot_deletes_nothing_and_check_says_so(project, events, 
     assert deleted(project) == "c"
 
 
-@pytest.mark.parametrize("rows", [[FIRST], [FIRST, MIDDLE, LAST]], ids=["a table of one row", "an erased last row"])
-def test_a_snapshot_without_a_last_row_is_refused_until_it_is_declared_complete(project, rows):
+@pytest.mark.parametrize(
+    "files",
+    [{"2": [FIRST, MIDDLE, LAST]}, {"2": [FIRST], "3": [MIDDLE], "4": [LAST]}, {"1": [*OLD, FIRST, MIDDLE, LAST]}],
+    ids=["one file", "three files", "a grown file"],
+)
+def test_erased_people_may_be_a_snapshots_first_and_last_row(project, files):
+    define(project, WholeSnapshots=True)
+    load(project, {"1": OLD})
+    assert project.command("erase", "t_stock", "--key", "a", "--key", "d", "--yes").exit_code == 0
+    load(project, files)
+    assert history(project) == {"b": [1], "c": [1, -1]}
+
+
+def test_a_snapshot_without_a_last_row_is_refused_until_it_is_declared_complete(project):
     define(project)
     load(project, {"1": OLD})
-    if LAST in rows:
-        assert project.command("erase", "t_stock", "--key", "d", "--yes").exit_code == 0
     for settings in ({}, {"WholeSnapshots": True}):
         define(project, **settings)
         with pytest.raises(EasyFabricError, match="no row is marked as its last"):
-            load(project, {"2": [*rows, event("u", "a", 40, qty=2)]})
+            load(project, {"2": [FIRST, event("u", "a", 40, qty=2)]})
     project.load("stock", allow_deletes=True)
-    assert (deleted(project), history(project)["a"]) == ("c" if LAST in rows else "bcd", [1, 2])
+    assert (deleted(project), history(project)["a"]) == ("bcd", [1, 2])

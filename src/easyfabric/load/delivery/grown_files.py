@@ -94,7 +94,10 @@ def read_new_events(
     corrects = bool(is_corrected) and not is_superseded
     new = f"(select * from {whole.in_order} where {order} > {before.source_in - corrects})"
     staged = stage(step.con, f"select {columns} from {new}", step.folder, plan.types)
-    return replace(whole, staged=staged, in_order=new), correction if was_cut and corrects else None
+    places = whole.erased_places and f"from ({whole.erased_places}) where {order} > {before.source_in}"
+    return replace(
+        whole, staged=staged, in_order=new, erased_places=places
+    ), correction if was_cut and corrects else None
 
 
 def _beginning(step: Step, file: SourceFile, size: int) -> SourceFile:

@@ -18,6 +18,7 @@ from easyfabric.load.delivery.stored_rows import StoredRows
 from easyfabric.load.delivery.text_hints import report_text_that_needs_a_setting
 from easyfabric.load.erasure.erased_keys import read_erased_keys
 from easyfabric.load.step import Step
+from easyfabric.metadata.feeds import POSITION
 from easyfabric.metadata.model import STAMP
 from easyfabric.sources import RowRequest, SourceFile
 from easyfabric.sources.binding import Binder
@@ -25,7 +26,7 @@ from easyfabric.sources.connections import connector_of
 from easyfabric.sources.model import BadRow, Doubt
 from easyfabric.sparksql import Guarded, cause_of
 from easyfabric.sql.dialect import DUCKDB
-from easyfabric.sql.landing import LandingPlan
+from easyfabric.sql.landing import ROW_ORDER, LandingPlan
 from easyfabric.sql.versions import Versions
 from easyfabric.wording import counted
 
@@ -58,11 +59,17 @@ class StagedDelivery:
     undeclared: Sequence[str] = ()
     # The columns in which SourceFilterQuery dropped the last value of a key that it had let in.
     outdated_columns: Sequence[str] = ()
+    # Selects POSITION and ROW_ORDER of erased people's events, since one of them may begin or end a snapshot.
+    erased_places: str | None = None
 
     @property
     def is_complete(self) -> bool:
         """Whether every row was read, so that an absent key is one that the source no longer has."""
         return not self.files_skipped and not self.bad_rows
+
+    @property
+    def with_erased_places(self) -> str:
+        return f"(from {self.in_order} union all by name {self.erased_places})" if self.erased_places else self.in_order
 
     @property
     def deduplicated(self) -> int:
@@ -118,7 +125,8 @@ def read_delivery(
     skipped = [file.name for file in files if file.name not in loaded] if len(loaded) < len(files) else []
     source_in = sum(part.rows for part in parts)
     # Erased people go first, so that no later message quotes them.
-    read = erased.filtered(step, sum(parts[1:], parts[0]))
+    every_row = sum(parts[1:], parts[0])
+    read = erased.filtered(step, every_row)
     origin = origin_of(step, loaded)
     check_bad_rows(step, bad_rows)
     refuse_doubts(step, plan, doubts, plan.computed(read.relation), history)
@@ -135,6 +143,10 @@ def read_delivery(
     if plan.expressions and (is_erased := erased.condition(plan.types)):
         # An expression may make the key.
         rows, kept = step.duckdb.spool(f"select * from {rows} where not {is_erased}")
+    places = None
+    if kept < source_in and table.feed_traits and table.feed_traits.has_replays:
+        order = DUCKDB.quote(ROW_ORDER)
+        places = f"select {POSITION}, {order} from {every_row.relation} anti join {rows} using ({order})"
     if table.source_filter_query and not plan.completes_events:
         rows, kept = filtered(step, plan, rows, history, origin)
     if plan.deduplicates:
@@ -142,7 +154,15 @@ def read_delivery(
         rows = plan.last_of_each_key(rows)
     staged = stage(step.con, f"select {DUCKDB.listed(plan.types)} from {rows}", step.folder, plan.types)
     return StagedDelivery(
-        staged, source_in, source_in - kept, loaded, skipped, rows, bad_rows=bad_rows, undeclared=undeclared
+        staged,
+        source_in,
+        source_in - kept,
+        loaded,
+        skipped,
+        rows,
+        bad_rows=bad_rows,
+        undeclared=undeclared,
+        erased_places=places,
     )
 
 

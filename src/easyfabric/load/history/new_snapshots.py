@@ -26,7 +26,7 @@ _ORDER = quote(ROW_ORDER)
 
 
 def with_vanished_keys(step: Step, read: StagedDelivery, events: str, history: Snapshot | None) -> StagedDelivery:
-    """`events` has the delivery as it was read, since a filter may have dropped the snapshot's last row."""
+    """`events` has the delivery as it was read, since a filter or an erasure may drop the snapshot's last row."""
     table, engine = step.table, step.duckdb
     if not (table.feed_traits and table.feed_traits.has_replays) or table.whole_snapshots is False:
         return read
@@ -57,7 +57,7 @@ def with_vanished_keys(step: Step, read: StagedDelivery, events: str, history: S
     if not has_ended and not step.allow_deletes:
         raise DeliveryRefused(
             f"{start}, and no row is marked as its last. Run again when it has ended, or have Debezium take a new one "
-            "if it broke off. If it is complete, as for a table of one row or a last row that was erased, set "
+            "if it broke off. If it is complete, as for a table of one row, set "
             f"`WholeSnapshots: true` in {table.place.file} and build once with "
             f'--vars "{{allow_deletes: [{table.name}]}}". To keep such keys live, set it to false.'
         )
@@ -141,7 +141,7 @@ def _search_files(
             except DeliveryRefused:
                 damaged = file.name
                 continue
-            keys, total, found = _without_keys_read(step, keys, read.in_order, last)
+            keys, total, found = _without_keys_read(step, keys, read.with_erased_places, last)
         marks |= found
         damaged = damaged if read.is_complete else file.name
         if not total or (LAST_ROW in marks and not last.endswith(LAST_ROW)):

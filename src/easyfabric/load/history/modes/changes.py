@@ -59,7 +59,7 @@ class ChangesMode:
             read, correction = read_delivery(step, LandingPlan(table), files, history), None
         read = without_earlier_versions(step, with_earlier_events(step, read, history), history)
         read = after_a_truncate(step, read, files, history)
-        as_read = read.in_order
+        as_read = read.with_erased_places
         read = as_whole_events(step, as_differences(step, read, files, history), history)
         refuse_mostly_late_events(step, read)
         read = with_vanished_keys(step, read, as_read, history)
