@@ -45,6 +45,18 @@ def copy_columns(
     return Staged(types, files)
 
 
+def only_columns(staged: Staged, types: Mapping[str, str]) -> Staged:
+    """Copy some of the columns of staged files on this machine."""
+    files = []
+    for file in staged.files:
+        path = Path(file.path).with_name(uuid.uuid4().hex)
+        with Path(file.path).open("rb") as handle, path.open("wb") as target:
+            stored = Parts.of(handle)
+            write_columns(target, [(stored, stored.names.index(name)) for name in types])
+        files.append(measured(str(path), types))
+    return Staged(types, files)
+
+
 def in_pieces(staged: Staged, piece_bytes: int) -> Staged:
     """Cut staged files on this machine between their row groups, into files of about this size."""
     files = []

@@ -9,6 +9,7 @@ from easyfabric.engines.engine import as_text, count
 from easyfabric.errors import DeliveryRefused
 from easyfabric.lake.parquet.stage import Staged, stage
 from easyfabric.lake.snapshot import Snapshot
+from easyfabric.lake.write.column_copy import only_columns
 from easyfabric.load.bronze.other_objects import VALUE_ERRORS, open_other_tables
 from easyfabric.load.delivery.bad_rows import check_bad_rows
 from easyfabric.load.delivery.doubts import refuse_doubts
@@ -152,7 +153,10 @@ def read_delivery(
     if plan.deduplicates:
         _refuse_unreadable_sequences(step, plan, rows, origin)
         rows = plan.last_of_each_key(rows)
-    staged = stage(step.con, f"select {DUCKDB.listed(plan.types)} from {rows}", step.folder, plan.types)
+    if not plan.expressions and rows == plan.computed(read.relation):
+        staged = only_columns(read, plan.types)
+    else:
+        staged = stage(step.con, f"select {DUCKDB.listed(plan.types)} from {rows}", step.folder, plan.types)
     return StagedDelivery(
         staged,
         source_in,
