@@ -1,12 +1,13 @@
 """Files that were moved or loaded under another FileMode, and files whose names and times disagree."""
 
+import hashlib
 import os
 import time
 
 import pytest
 from projects import TABLES
 
-from easyfabric.errors import DeliveryRefused
+from easyfabric.errors import DeliveryRefused, UnreadableFile
 
 FEED = {"LoadMode": "changes", "FileMode": "each", "SourceTable": "**/*.csv"}
 START = time.time() - 100 * 3600
@@ -131,3 +132,16 @@ def test_a_file_that_has_grown_and_moved_gives_only_its_new_events(project, targ
         first.unlink()
     put(project, target, "1\nA,2\nA,3")
     assert load(project) == load(project) == expected
+
+
+def test_a_first_file_lands_only_with_its_digest(project, monkeypatch):
+    def denied(*_):
+        raise PermissionError(13, "Permission denied")
+
+    project.define("stock", **FEED)
+    put(project, "1.csv", 1)
+    with monkeypatch.context() as patched, pytest.raises(UnreadableFile, match=r"1.csv.*Permission denied"):
+        patched.setattr(hashlib, "file_digest", denied)
+        load(project)
+    assert not project.path("Bronze.dbo", "stock").exists()
+    assert load(project) == load(project) == [1]

@@ -105,6 +105,8 @@ def has_landed_rows(step: Step, file: SourceFile, landed: state.Delivery) -> boo
 
 
 def _before_move(step: Step, tables: BronzeTables, file: SourceFile, files: Sequence[SourceFile]) -> LoadedFile | None:
+    if (tables.history if step.table.keep_history else tables.landing) is None:
+        return None
     content, shallower = file_digests(file)[1], list(with_fewer_folders(file.name))
     for name in shallower:
         if (record := _record(step, tables, fingerprint(name))) and record.content == content:

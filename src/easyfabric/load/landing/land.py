@@ -1,6 +1,7 @@
 """Bronze.dbo: read a delivery, guard it, and commit it with the settings under which it will enter history."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import zip_longest
 
@@ -79,7 +80,7 @@ def _land_together(step: Step, tables: BronzeTables) -> None:
         tables = entry.without_pending_delivery(step)
     files = delivered_files(step)
     delivery = _new_delivery(step, tables, files)
-    if _is_already_loaded(step, tables, delivery):
+    if _is_already_loaded(step, tables, file_mode_of(table).digests(step, files).content):
         step.record("Bronze", "dbo", "unchanged", "the source is unchanged", files=[file.name for file in files])
     else:
         _land(step, tables, delivery, files)
@@ -215,7 +216,14 @@ def _land(
 ) -> int:
     """Return the number of rows that landed. `following` are the files that will load next."""
     table, settings = step.table, DeliverySettings.of(step.table)
-    read = load_mode_named(settings.mode).read(step, files, _history_in_use(step, tables))
+    with ThreadPoolExecutor(1) as pool:
+        # A digest takes a second for each gigabyte, on one core. One that is not known yet is made during the reading.
+        digesting = pool.submit(lambda: [file.digest() for file in files if table.loads_each_file_once])
+        try:
+            read = load_mode_named(settings.mode).read(step, files, _history_in_use(step, tables))
+        finally:
+            digesting.result()
+    delivery = _with_digests(step, delivery, files)
     if not read.is_complete:
         # A file that loads once counts as loaded despite its bad rows. Otherwise every build would load its good rows
         # again.
@@ -318,7 +326,6 @@ def _new_delivery(step: Step, tables: BronzeTables, files: Sequence[SourceFile],
     """`lead` is the number of seconds to leave for the stamps of this build's later deliveries."""
     table = step.table
     snapshot = check_before_reading(step, tables, files)
-    file, content = file_mode_of(table).digests(step, files)
     phase = Phase.AWAITS_HISTORY if table.keep_history else Phase.LANDED_WITHOUT_HISTORY
     return Delivery.following(
         tables.landing,
@@ -327,18 +334,21 @@ def _new_delivery(step: Step, tables: BronzeTables, files: Sequence[SourceFile],
         complete=True,
         stamp=min(snapshot, stamps.now()) or stamps.stamp_plus(stamps.now(), -lead),
         snapshot=snapshot,
-        content=content,
-        file=file,
         **file_order.times_of(step, files),
-        **(moved_files.marks_of(step, files[0]) if file and table.file_mode_traits.delivers_each_file else {}),
-        **(moved_files.marks_for_growth(step, files[0]) if file else {}),
         restarts=restarts_sequence(step, tables.history),
     )
 
 
-def _is_already_loaded(step: Step, tables: BronzeTables, delivery: Delivery) -> bool:
+def _with_digests(step: Step, delivery: Delivery, files: Sequence[SourceFile]) -> Delivery:
+    file, content = file_mode_of(step.table).digests(step, files)
+    marks = moved_files.marks_of(step, files[0]) if file and step.table.file_mode_traits.delivers_each_file else {}
+    marks |= moved_files.marks_for_growth(step, files[0]) if file else {}
+    return replace(delivery, file=file, content=content, **marks)
+
+
+def _is_already_loaded(step: Step, tables: BronzeTables, content: int) -> bool:
     landing, his = tables.landing, tables.history
-    if not delivery.content or landing is None or tables.delivery.content != delivery.content:
+    if not content or landing is None or tables.delivery.content != content:
         return False
     if step.table.keep_history and (his is None or his.changed_by_others or tables.status != DeliveryStatus.IN_HISTORY):
         return False
