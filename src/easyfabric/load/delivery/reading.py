@@ -1,7 +1,7 @@
 """Read a delivery, and stage its rows as the landing table will hold them."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import filterfalse
 
@@ -75,6 +75,13 @@ class StagedDelivery:
     @property
     def deduplicated(self) -> int:
         return self.source_in - self.filtered - self.staged.rows
+
+
+def with_added_events(step: Step, read: StagedDelivery, rows: str, added: int) -> StagedDelivery:
+    """Stage `rows` in place of the delivery's. They have ROW_ORDER, and `added` events that no file has."""
+    types = read.staged.types
+    staged = stage(step.con, f"select {DUCKDB.listed(types)} from {rows}", step.folder, types)
+    return replace(read, staged=staged, in_order=rows, source_in=read.source_in + added)
 
 
 def origin_of(step: Step, names: Sequence[str]) -> str:

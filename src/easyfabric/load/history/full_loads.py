@@ -1,12 +1,10 @@
 """A feed that starts again with the whole table. History gets only what differs, as it does from a snapshot."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from easyfabric.errors import DeliveryRefused
-from easyfabric.lake.parquet.stage import stage
 from easyfabric.lake.snapshot import Snapshot
-from easyfabric.load.delivery.reading import StagedDelivery
+from easyfabric.load.delivery.reading import StagedDelivery, with_added_events
 from easyfabric.load.history.live_rows import LiveRows
 from easyfabric.load.step import Step
 from easyfabric.metadata.feeds import DELETE, EVENT
@@ -25,7 +23,7 @@ def as_differences(
     """Keep each key's last event, and add a delete for each live key that has none."""
     if not any(map(whole_table_of, files)):
         return read
-    key, order, types = step.table.key, quote(ROW_ORDER), read.staged.types
+    key, order = step.table.key, quote(ROW_ORDER)
     last = f"select max({order}) from {read.in_order} group by {DUCKDB.listed(key)}"
     events, gone = f"select * from {read.in_order} where {order} in ({last})", 0
     if not read.is_complete:
@@ -42,6 +40,4 @@ def as_differences(
                 f"`WholeSnapshots: true` in {step.table.place.file}."
             )
         events += f" union all by name select {DUCKDB.listed(key)}, '{DELETE}' as {EVENT}, 0 as {order} from {keys}"
-    rows, _ = step.duckdb.spool(events)
-    staged = stage(step.con, f"select {DUCKDB.listed(types)} from {rows}", step.folder, types)
-    return replace(read, staged=staged, in_order=rows, source_in=read.source_in + gone)
+    return with_added_events(step, read, step.duckdb.spool(events)[0], gone)

@@ -4,14 +4,11 @@ Debezium marks a snapshot's first and last row. No event shows that a snapshot w
 has more of it, so `WholeSnapshots` must say. Rows that did not change left no version, so their files are read again.
 """
 
-from dataclasses import replace
-
 from easyfabric.engines.engine import count
 from easyfabric.errors import DeliveryRefused
-from easyfabric.lake.parquet.stage import stage
 from easyfabric.lake.snapshot import Snapshot
 from easyfabric.load.delivery.files import delivered_files
-from easyfabric.load.delivery.reading import StagedDelivery, origin_of, read_delivery
+from easyfabric.load.delivery.reading import StagedDelivery, origin_of, read_delivery, with_added_events
 from easyfabric.load.history.live_rows import LiveRows
 from easyfabric.load.step import Step
 from easyfabric.metadata.feeds import DELETE, EVENT, POSITION, UPSERT
@@ -70,9 +67,7 @@ def with_vanished_keys(step: Step, read: StagedDelivery, events: str, history: S
         step.report_loss("Bronze", f"{start}. None was deleted, as {doubt}.")
         return read
     deletes = f"select *, '{DELETE}' as {EVENT}, {literal(last)} as {POSITION}, {order} as {_ORDER} from {absent}"
-    rows, types = f"(from {read.in_order} union all by name {deletes})", read.staged.types
-    staged = stage(step.con, f"select {DUCKDB.listed(types)} from {rows}", step.folder, types)
-    return replace(read, staged=staged, in_order=rows, source_in=read.source_in + total)
+    return with_added_events(step, read, f"(from {read.in_order} union all by name {deletes})", total)
 
 
 def _newest_snapshot(step: Step, events: str) -> tuple[str, int] | None:

@@ -4,12 +4,10 @@ After a truncate, each key begins with an insert. So an update or a delete of a 
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from easyfabric.errors import DeliveryRefused
-from easyfabric.lake.parquet.stage import stage
 from easyfabric.lake.snapshot import Snapshot
-from easyfabric.load.delivery.reading import StagedDelivery, origin_of, read_delivery
+from easyfabric.load.delivery.reading import StagedDelivery, origin_of, read_delivery, with_added_events
 from easyfabric.load.history.live_rows import LiveRows
 from easyfabric.load.step import Step
 from easyfabric.metadata.feeds import DELETE, EVENT, UPSERT
@@ -54,6 +52,4 @@ def after_a_truncate(
         step.report_loss("Bronze", f"{start}. No key was deleted. {setting} If not, have DMS reload the table.")
         return read
     deletes = f"select *, '{DELETE}' as {EVENT}, 0 as {_ORDER} from {live}"
-    rows, types = f"(from {read.in_order} union all by name {deletes})", read.staged.types
-    staged = stage(step.con, f"select {DUCKDB.listed(types)} from {rows}", step.folder, types)
-    return replace(read, staged=staged, in_order=rows, source_in=read.source_in + total)
+    return with_added_events(step, read, f"(from {read.in_order} union all by name {deletes})", total)
