@@ -184,3 +184,23 @@ def test_a_member_goes_that_has_a_part_of_their_key_after_the_object_was_renamed
     assert project.command("migrate", "persons", "--from", "t_people", "--yes").exit_code == 0
     assert project.command("erase", "persons", "--key", "id=7", "--key", "shop=S", "--yes").exit_code == 0
     assert people.rows("id") == [(None,), ("1",)]
+
+
+@pytest.mark.parametrize(
+    ("key", "business_key", "code"),
+    [("id shop", "id", 0), ("id shop", "'C-' || id", 0), ("code", "id", 0), ("code", "'C-' || id", 1)],
+)
+def test_a_member_that_lacks_their_whole_key_goes_or_fails_the_command_when_a_rename_broke_the_sql(
+    project, key, business_key, code
+):
+    name = "id" if business_key == "id" else "label"
+    people, theirs = GoldModel(project.root, "people", business_key=name), {"id": "07", "shop": "N", "code": "b"}
+    columns = [column(each, key=each in key.split()) for each in theirs]
+    project.define("people", [*columns, column("name")])
+    project.load("people", "id,shop,code,name\n1,N,a,Anna\n07,N,b,ZQXNAME\n")
+    people.build_from_lakehouse(f"select {business_key} as {name}, name from Silver.dbo.t_people")
+    project.define("people", [*columns, column("name", Dataplatformname="full_name")])
+    assert project.command("migrate", "people", "--yes").exit_code == 0
+    result = project.command("erase", "people", *(f"--key={each}={theirs[each]}" for each in key.split()), "--yes")
+    assert (result.exit_code, len(people.rows(name))) == (code, 2 + code), result.output
+    assert ("first build it with --full-refresh" in result.output) == bool(code)

@@ -19,7 +19,7 @@ from easyfabric.load.models.dimension.settings import UNKNOWN_MEMBER
 from easyfabric.load.models.dimension_state import DimensionState
 from easyfabric.load.models.query_input import Input, Path
 from easyfabric.load.step import Step
-from easyfabric.metadata.model import STAMP, Project
+from easyfabric.metadata.model import STAMP, Column, Project
 from easyfabric.operations.erase.dimension_query import DimensionQuery, member_texts, opened_query
 from easyfabric.operations.erase.subjects import Subjects
 from easyfabric.operations.followers import objects_read
@@ -81,6 +81,8 @@ class MemberFinder:
         is_only_source = all(map(self._is_own, inputs)) if runs else self._reads_nothing_else(path)
         by_key = self._by_key(path, types, key_types, is_sure=is_only_source) or "false"
         key_is_value = self.subjects.value_condition(key_types)
+        if not runs and is_fed:
+            key_is_value += f" or ({self.subjects.value_condition(types)} and {self._made_of_own_value(key_types)})"
         stored, _ = step.duckdb.spool(
             f"select {member_texts(dimension)}, {by_key} as has_key, {self._made_of_key(key_types)} as is_like_key, "
             f"{self.subjects.value_condition(types)} as has_values, {key_is_value} as key_is_value "
@@ -107,7 +109,9 @@ class MemberFinder:
             f'select "version text" from {blanked}',
             count(step.duckdb, stored, is_in(removed, "member")) + count(step.duckdb, blanked),
             bool(count(step.duckdb, blanked, "key_is_value") and not given.is_borrowed)
-            or bool(has_suspects and not members),
+            or bool(has_suspects and not members)
+            # A build may mend the SQL, which then tells whether these are theirs or only depend on them.
+            or bool(not runs and is_fed and dimension.query and count(step.duckdb, blanked)),
         )
 
     def _runs(self, table: Snapshot, dimension: DimensionState, names: Mapping[str, str]) -> _Runs | None:
@@ -238,19 +242,17 @@ class MemberFinder:
 
     def _made_of_key(self, key_types: Mapping[str, str]) -> str:
         """Return SQL for a row that has each part of their key in these columns, as in C-7 or md5('7')."""
-        pieces = [
-            rf"[{cell}, regexp_replace({cell}, '^\D*0*', ''), regexp_replace({cell}, '^\w*\W', '')] "
-            rf"|| regexp_split_to_array({cell}, '[\W_]')"
-            for cell in (f"cast({quote(name)} as varchar)" for name in key_types)
-        ]
+        key = [column for column in self.step.table.bronze_columns if column.is_key]
+        return f"({' and '.join(_made_of(key_types, each, self.subjects.primary_keys) for each in key) or 'false'})"
+
+    def _made_of_own_value(self, key_types: Mapping[str, str]) -> str:
+        """Return SQL for a row whose key has what only they have in a part of their key, or in a column of its name."""
+        subjects, names = self.subjects, {name.lower() for name in key_types}
         tests = []
-        for column in filter(lambda column: column.is_key, self.step.table.bronze_columns):
-            # The SQL may trim a text key, or cast it to a number or a date.
-            spellings = ", ".join([quote(column.name), usual(column), *under_later_settings(column).values()])
-            texts = f"(select unnest([{spellings}]) as text from {self.subjects.primary_keys})"
-            forms = f"select unnest([text, md5(text), sha256(text)]) from {texts}"
-            tests.append(f"exists (from unnest({' || '.join(pieces)}) as pieces (piece) where piece in ({forms}))")
-        return f"({' and '.join(tests) or 'false'})"
+        for column in (each for each in self.step.table.bronze_columns if each.is_key or each.name.lower() in names):
+            shared = f"select {usual(column)} from {subjects.others} where {usual(column)} is not null"
+            tests.append(_made_of(key_types, column, f"(from {subjects.rows} where {usual(column)} not in ({shared}))"))
+        return f"({' or '.join(tests) or 'false'})"
 
     def _is_own(self, table: Input) -> bool:
         return table.path[0] in ("bronze", "silver") and table.path[2] == self.step.table.name
@@ -267,3 +269,16 @@ class MemberFinder:
     def _reads_nothing_else(self, path: Path) -> bool:
         model = (self.models or {}).get(path)
         return model is not None and model.objects == {self.step.table.name}
+
+
+def _made_of(key_types: Mapping[str, str], column: Column, rows: str) -> str:
+    """Return SQL for a row that has, in these columns, a value of `column` in `rows`."""
+    pieces = [
+        rf"[{cell}, regexp_replace({cell}, '^\D*0*', ''), regexp_replace({cell}, '^\w*\W', '')] "
+        rf"|| regexp_split_to_array({cell}, '[\W_]')"
+        for cell in (f"cast({quote(name)} as varchar)" for name in key_types)
+    ]
+    # The SQL may trim a text key, or cast it to a number or a date.
+    spellings = ", ".join([quote(column.name), usual(column), *under_later_settings(column).values()])
+    forms = f"select unnest([text, md5(text), sha256(text)]) from (select unnest([{spellings}]) as text from {rows})"
+    return f"exists (from unnest({' || '.join(pieces)}) as pieces (piece) where piece in ({forms}))"
