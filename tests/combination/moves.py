@@ -85,7 +85,9 @@ def build(world):
 def redefine(world):
     if not world.is_restored:
         now = world.model.definition
-        names = world.chance.sample(list(SETTINGS), 2)
+        # Once a filter has dropped a value, a load no longer fills in one that is left out. The model has no such rule.
+        possible = [name for name in SETTINGS if name != "source_drops" or not world.source.leaves_out_values]
+        names = world.chance.sample(possible, 2)
         changes = {name: world.chance.choice([v for v in SETTINGS[name] if v != getattr(now, name)]) for name in names}
         yield f"{changes} and build"
         world.model.definition = replace(now, **changes)

@@ -83,6 +83,7 @@ class Source:
         self.sequence, self.restarts = count(1000, 2), 0
         # Otherwise each delivery resets every file's modified time, as a copy of the folder would.
         self.keeps_times = chance.random() < 0.6
+        self.leaves_out_values = mode.is_debezium and chance.random() < 0.7
         self.suffix = ".json" if mode.is_debezium else ".csv"
         # What the object's YAML has beyond what the mode implies: for the table, and by column.
         self.settings, self.columns = {}, {}
@@ -118,7 +119,7 @@ class Source:
         return events
 
     def update(self, order):
-        keeps_salary = self.mode.is_debezium and order in self.rows and self.chance.random() < 0.6
+        keeps_salary = self.leaves_out_values and order in self.rows and self.chance.random() < 0.6
         self.rows[order] = self.new_row(order) | ({"salary": UNCHANGED} if keeps_salary else {})
         self.events.append(self.rows[order])
         return self.rows[order]
