@@ -3,7 +3,7 @@
     python benchmarks/debezium.py [--events 250000 1000000]
 
 The peer is DuckDB's own JSON reader, which writes the file's `payload` to Parquet. Our time is that of a build, less
-that of a second build which finds only a tombstone. A million events take 4 GB of disk.
+that of the same build of five events. A million events take 4 GB of disk.
 """
 
 import argparse
@@ -62,16 +62,17 @@ def main() -> None:
         write(options.write, options.events[0])
         return
     settings = {"memory_limit": options.memory_limit} if options.memory_limit else {}
-    print("| Events | DuckDB | Build | Build of nothing | Time ÷ DuckDB |\n|---|---|---|---|---|")
+    print("| Events | DuckDB | Build | Build of five events | Time ÷ DuckDB |\n|---|---|---|---|---|")
     for events in options.events:
         with tempfile.TemporaryDirectory() as folder:
-            root, file, nothing = Path(folder), Path(folder, "events.json"), Path(folder, "tombstone.json")
-            # Written by another process, since a child inherits its parent's peak.
-            timed([sys.executable, Path(__file__).resolve(), "--write", file, "--events", events], root)
-            nothing.write_text("null\n")
-            peer, ours = timed([sys.executable, "-c", PEER, file], root), Ours(root / "ours", **settings)
-            ours.define(FeedFormat="debezium", FileType="json", Columns=LOAD["columns"], DateFormat="yyyy-MM-dd")
-            build, start = ours.load(file), ours.load(nothing)
+            root, builds = Path(folder), []
+            for count in (5, events):
+                file, ours = root / f"{count}.json", Ours(root / f"ours{count}", **settings)
+                # Written by another process, since a child inherits its parent's peak.
+                timed([sys.executable, Path(__file__).resolve(), "--write", file, "--events", count], root)
+                ours.define(FeedFormat="debezium", FileType="json", Columns=LOAD["columns"], DateFormat="yyyy-MM-dd")
+                builds.append(ours.load(file))
+            (start, build), peer = builds, timed([sys.executable, "-c", PEER, file], root)
             ratio = (build.seconds - start.seconds) / peer.seconds
             print(f"| {events:,} | {peer} | {build} | {start} | {ratio:.1f} |", flush=True)
 
