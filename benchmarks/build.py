@@ -4,8 +4,8 @@
                                [years] [verify] [guard] [plan]
 
 `small` compares with the checkout that --release names. If it needs another dbt, EARLIER_PYTHON names its Python.
-dlt takes part if it is installed, here or in the Python that DLT_PYTHON names.
-duckrun takes part if DUCKRUN_PYTHON names a Python that has `duckrun[dbt]`.
+`peers` compares with those that --peers names, in --rounds rounds. dlt must be installed here or in the Python that
+DLT_PYTHON names, and duckrun needs DUCKRUN_PYTHON to name a Python that has `duckrun[dbt]`.
 """
 
 import argparse
@@ -30,6 +30,7 @@ from workload import COLUMNS, PROGRAMS, Ours, Timing, rows_sql, timed, two_days,
 import easyfabric
 
 ROUNDS = 3
+PEERS = {"dbt": DbtSnapshot, "script": Script, "dlt": Dlt, "duckrun": Duckrun}
 LATER_TABLES = (("Bronze", "his"), ("Silver", "his"), ("Silver", "dbo"))
 
 
@@ -45,15 +46,19 @@ def node_seconds(ours: Ours) -> dict[str, float]:
     return {result["unique_id"].split(".")[2]: round(result["execution_time"], 2) for result in results}
 
 
-def peers(folder: Path, rows: int) -> None:
+def installed_peers() -> list[str]:
+    has_dlt = not subprocess.run([Dlt.python, "-c", "import dlt"], capture_output=True).returncode
+    return ["dbt", "script", *["dlt"] * has_dlt, *["duckrun"] * ("DUCKRUN_PYTHON" in os.environ)]
+
+
+def peers(folder: Path, rows: int, names: list[str] | None = None, rounds: int = ROUNDS) -> None:
+    kinds = [Ours, *(PEERS[name] for name in names or installed_peers())]
     days = two_days(folder, rows)
     print(f"{rows:,} rows, {days[0].stat().st_size / 1e6:.0f} MB")
-    has_dlt = not subprocess.run([Dlt.python, "-c", "import dlt"], capture_output=True).returncode
-    optional = [*([Dlt] if has_dlt else []), *([Duckrun] if "DUCKRUN_PYTHON" in os.environ else [])]
     timings: dict[tuple[str, str], list[Timing]] = defaultdict(list)
     # The tools take turns, so that a slow spell of the machine does not fall on one of them.
-    for _ in range(ROUNDS):
-        tools = [kind(folder / kind.__name__) for kind in (Ours, DbtSnapshot, Script, *optional)]
+    for _ in range(rounds):
+        tools = [kind(folder / kind.__name__) for kind in kinds]
         for day in days:
             for tool in tools:
                 timings[day.stem, tool.name].append(tool.load(day))
@@ -66,9 +71,9 @@ def peers(folder: Path, rows: int) -> None:
             shutil.rmtree(tool.folder)
     for (day, name), own in timings.items():
         ratios = [theirs.seconds / ours.seconds for theirs, ours in zip(own, timings[day, Ours.name], strict=True)]
-        middle = sorted(own, key=lambda timing: timing.seconds)[ROUNDS // 2]
+        middle = sorted(own, key=lambda timing: timing.seconds)[rounds // 2]
         print(f"{day}, {name}: {middle}; {median(ratios):.2f} times ours ({min(ratios):.2f} to {max(ratios):.2f})")
-    print("The current rows agree." + ("" if has_dlt else " dlt is not installed, and was left out."))
+    print("The current rows agree.")
 
 
 def commits(ours: Ours) -> int:
@@ -201,7 +206,10 @@ if __name__ == "__main__":
     parser.add_argument("--rows", type=int, default=5_000_000)
     parser.add_argument("--folder", help="where to work; the large case needs 30 GB")
     parser.add_argument("--release", type=Path, help="a checkout of an earlier release")
+    parser.add_argument("--peers", nargs="+", choices=PEERS, help="by default, all that are installed")
+    parser.add_argument("--rounds", type=int, default=ROUNDS, help="of the peers case")
     arguments = parser.parse_args()
+    cases["peers"] = functools.partial(peers, names=arguments.peers, rounds=arguments.rounds)
     if arguments.release and not (arguments.release / "src/easyfabric").is_dir():
         parser.error(f"{arguments.release} has no src/easyfabric. Name the root of a checkout.")
     cases["small"] = functools.partial(small, release=arguments.release)
