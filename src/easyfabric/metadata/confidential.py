@@ -3,14 +3,14 @@
 import os
 import re
 import sys
-from collections.abc import Container, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import quote, unquote
 
 from easyfabric.errors import EasyFabricError
 from easyfabric.metadata.model import STAMP, Column, TableObject
-from easyfabric.metadata.project import read_project
+from easyfabric.metadata.project import read_project, read_related
 
 HIDDEN = "<hidden>"
 _CONFIDENTIAL = ("sensitive", "restricted")
@@ -102,9 +102,9 @@ def hidden_names(table: TableObject) -> list[str]:
     return list(dict.fromkeys(name for column in hidden_columns(table) for name in (column.name, column.typed_name)))
 
 
-def any_confidential(root: Path, names: Container[str] | None = None) -> bool:
+def any_confidential(root: Path, names: Collection[str] | None = None) -> bool:
     """Return whether one of these objects, or of all, has a confidential column. One with a mistake may have."""
-    project, mistakes = read_project(root)
+    project, mistakes = read_project(root) if names is None else read_related(root, names)
     return bool(mistakes) or any(hidden_columns(t) for t in project.objects if names is None or t.name in names)
 
 

@@ -61,14 +61,14 @@ class BadDocument(Exception):
 def read_text(path: Path) -> str:
     """Return the text of a file that is UTF-8 or has a byte-order mark, with any line endings."""
     try:
-        if not stat.S_ISREG(path.stat().st_mode):
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
             raise BadDocument(None, "This is not a regular file. Give the path of a YAML file.")
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
+        if status.st_size > MAX_BYTES:
+            raise BadDocument(None, f"The file is larger than {MAX_BYTES:,} bytes, the limit for metadata. Split it.")
+        data = path.read_bytes()
     except OSError as error:
         raise BadDocument(None, f"The file cannot be read: {error.strerror}. Check its path and permissions.") from None
-    if len(data) > MAX_BYTES:
-        raise BadDocument(None, f"The file is larger than {MAX_BYTES:,} bytes, the limit for metadata. Split it.")
     try:
         text = data.decode(marked_encoding(data) or "utf-8")
     except UnicodeDecodeError as error:

@@ -380,3 +380,5 @@ class Project:
     objects: tuple[TableObject, ...]
     models: tuple[GoldModel, ...]
     warnings: tuple[Problem, ...] = ()
+    # Where only some objects were read, the SourceTables of the others, as far as their files show them plainly.
+    unread_sources: frozenset[str] | None = None

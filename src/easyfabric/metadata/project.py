@@ -1,7 +1,8 @@
 """Finding a project, and loading all of its metadata."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from easyfabric.errors import EasyFabricError, MetadataError, Problem
@@ -12,6 +13,7 @@ from easyfabric.metadata.layout import easyfabric_folder, metadata_folder
 from easyfabric.metadata.model import Config, GoldModel, Project, TableObject
 from easyfabric.metadata.parents import with_parents
 from easyfabric.metadata.references import with_resolved_references
+from easyfabric.metadata.related import Needs, related_files, written_source_tables
 from easyfabric.metadata.tree import Tree
 from easyfabric.metadata.variables import read_env_file
 
@@ -63,10 +65,30 @@ def load_project(root: Path) -> Project:
 def read_project(root: Path) -> tuple[Project, tuple[Problem, ...]]:
     """Return the valid objects and models, and the errors. An error in the config makes all of them invalid."""
     tree = Tree(Path(root).resolve())
+    return _read(tree, tree.files, tree.model_files)
+
+
+def read_related(
+    root: Path, names: Collection[str], needs: Needs = lambda table: ()
+) -> tuple[Project, tuple[Problem, ...]]:
+    """Like `read_project`, but it may leave out the models, and the objects that these ones do not depend on.
+
+    `needs` gives an object's dependencies besides its Parent and References. After any mistake all is read.
+    """
+    tree = Tree(Path(root).resolve())
+    if (files := related_files(tree, names, needs)) is not None:
+        project, errors = _read(tree, [path for path in tree.files if path in files], ())
+        if not errors:
+            unread = [path for path in tree.object_files if path not in files]
+            return replace(project, unread_sources=written_source_tables(tree, unread) if unread else None), ()
+    return _read(tree, tree.files, tree.model_files)
+
+
+def _read(tree: Tree, files: Sequence[Path], model_names: Collection[str]) -> tuple[Project, tuple[Problem, ...]]:
     config, parsed_config = tree.config
     findings = Findings()
-    objects = _read_objects(tree, findings)
-    models = _read_models(tree, findings)
+    objects = _read_objects(tree, files, findings)
+    models = _read_models(tree, model_names, findings)
     for parsed in (parsed_config, *tree.connections.values(), *tree.connection_files.values()):
         findings.add(parsed.findings)
     findings.add(tree.findings)
@@ -81,10 +103,8 @@ def objects_with_mistakes(project: Project, errors: Sequence[Problem]) -> list[t
     """Return each such object's name, or its file where a mistake leaves that unknown, with its first mistake."""
     tree, found = Tree(project.config.root), []
     valid = {table.place.file: table for table in project.objects}
-    for path in tree.files if errors else ():
+    for path in tree.object_files if errors else ():
         file, own = tree.place(path).file, Findings()
-        if tree.area(path) != "objects" or path in tree.connection_files:
-            continue
         table = valid.get(file)
         if table is None and (node := tree.parse(path, own)) is not None:
             table = tree.read_object(path, node, own)
@@ -95,11 +115,11 @@ def objects_with_mistakes(project: Project, errors: Sequence[Problem]) -> list[t
     return found
 
 
-def _read_objects(tree: Tree, findings: Findings) -> tuple[TableObject, ...]:
+def _read_objects(tree: Tree, files: Sequence[Path], findings: Findings) -> tuple[TableObject, ...]:
     first_with_name: dict[str, TableObject] = {}
     valid: dict[str, TableObject] = {}
     others = {*tree.config_files, *tree.connection_files, *(p for paths in tree.model_files.values() for p in paths)}
-    for path in tree.files:
+    for path in files:
         if path in others:
             continue
         if tree.area(path) != "objects":
@@ -142,9 +162,9 @@ def _warn_if_misplaced(tree: Tree, path: Path, findings: Findings) -> None:
         )
 
 
-def _read_models(tree: Tree, findings: Findings) -> tuple[GoldModel, ...]:
+def _read_models(tree: Tree, names: Collection[str], findings: Findings) -> tuple[GoldModel, ...]:
     models = []
-    for name in sorted(tree.model_files):
+    for name in sorted(names):
         own = Findings()
         model = tree.read_model(name, own)
         if not own.failed:

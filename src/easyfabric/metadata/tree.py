@@ -46,8 +46,11 @@ def yaml_files(folder: Path, root: Path, findings: Findings) -> list[Path]:
             continue
         for entry in listed:
             path = current / entry.name
-            is_folder = os.path.isdir(path)  # noqa: PTH112 - unlike Path.is_dir, it never raises
-            if not is_folder and path.suffix.lower() not in SUFFIXES:
+            is_folder = os.path.isdir(entry)  # noqa: PTH112 - unlike Path.is_dir, it never raises
+            if not is_folder and not entry.name.lower().endswith(SUFFIXES):
+                continue
+            if not is_folder and not entry.is_symlink():
+                files.append(path)
                 continue
             real = Path(os.path.realpath(path)) if entry.is_symlink() else above[-1] / entry.name
             if not real.is_relative_to(root) and not real.is_relative_to(metadata_folder(root).resolve()):
@@ -76,6 +79,7 @@ class Tree:
         self.root = root
         self.folder = metadata_folder(root)
         self.findings = Findings()
+        self._texts: dict[Path, str | None] = {}
 
     @cached_property
     def files(self) -> list[Path]:
@@ -89,6 +93,15 @@ class Tree:
         parts = path.parts[len(self.folder.parts) :]
         area = parts[0].lower() if len(parts) > 1 else ""
         return "models" if area == "model" else area
+
+    def text(self, path: Path) -> str | None:
+        """Return a file's text, to search it. If there is none, `parse` says why."""
+        if path not in self._texts:
+            try:
+                self._texts[path] = document.read_text(path)
+            except BadDocument:
+                self._texts[path] = None
+        return self._texts[path]
 
     def parse(self, path: Path, findings: Findings) -> Node | None:
         try:
@@ -120,14 +133,10 @@ class Tree:
         return {path: parsed for path, parsed in found if parsed}
 
     def _read_connection(self, path: Path) -> Parsed | None:
-        place, is_expected = self.place(path), self.area(path) == "connections"
-        try:
-            text = document.read_text(path)
-        except BadDocument:
-            text = ""
+        text, is_expected = self.text(path) or "", self.area(path) == "connections"
         if not is_expected and "connectionname" not in text.lower():
             return None
-        findings = Findings()
+        place, findings = self.place(path), Findings()
         node = self.parse(path, findings)
         named = _NAME_LINE.search(text)
         if findings.failed and (is_expected or named):
@@ -154,6 +163,10 @@ class Tree:
                     f"{first.section.place.file} has the ConnectionName {show(name)} too. Rename one of them.",
                 )
         return by_name
+
+    @cached_property
+    def object_files(self) -> list[Path]:
+        return [path for path in self.files if self.area(path) == "objects" and path not in self.connection_files]
 
     def read_object(self, path: Path, node: Node, findings: Findings) -> TableObject | None:
         """Build an object, and add the mistakes of its file, its connection and the config to `findings`."""

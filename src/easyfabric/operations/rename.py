@@ -16,7 +16,7 @@ from easyfabric.lake.upkeep.purge import rewrite_rows
 from easyfabric.lake.write import commit
 from easyfabric.lake.write.move import move_folder
 from easyfabric.lake.write.retry import retry_lost_race
-from easyfabric.load.bronze.earlier_names import declared_names, origin_record
+from easyfabric.load.bronze.earlier_names import origin_record, undeclared
 from easyfabric.load.erasure.erased_keys import copy_erased_keys
 from easyfabric.load.step import Step
 from easyfabric.operations.rewrite import require_writable_tables
@@ -72,7 +72,7 @@ class Rename:
 def plan_rename(step: Step, old: str) -> Rename:
     lakehouse, name = step.lakehouse, step.table.name
     require_writable_tables(step, rejects_table(lakehouse))
-    if old in declared_names(step):
+    if not undeclared(step, {old}):
         raise EasyFabricError(f"{old} is still an object of this project. Remove or rename its YAML first.")
     # Another tool maintains a layer that the object leaves out.
     own = sorted(

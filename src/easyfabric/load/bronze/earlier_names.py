@@ -10,7 +10,7 @@ from easyfabric.load.bronze.state import HistoryDefinition
 from easyfabric.load.step import Step
 from easyfabric.metadata.model import STAMP
 from easyfabric.metadata.names import table_name
-from easyfabric.metadata.project import read_project
+from easyfabric.metadata.project import read_related
 from easyfabric.runlog import RunLog
 from easyfabric.sql.history import DeliverySettings
 
@@ -18,8 +18,9 @@ from easyfabric.sql.history import DeliverySettings
 _unowned: WeakKeyDictionary[RunLog, list[str]] = WeakKeyDictionary()
 
 
-def declared_names(step: Step) -> set[str]:
-    return {table.name for table in read_project(step.lakehouse.config.root)[0].objects}
+def undeclared(step: Step, names: set[str]) -> set[str]:
+    """Return the names that no object has."""
+    return names and names - {table.name for table in read_related(step.lakehouse.config.root, names)[0].objects}
 
 
 def origin_record(step: Step) -> Table:
@@ -36,7 +37,7 @@ def refuse_unowned_history(step: Step) -> None:
         return
     if step.log not in _unowned:
         stored = set(step.lakehouse.table_names("Bronze", "his"))
-        _unowned[step.log] = sorted(stored and stored - declared_names(step))
+        _unowned[step.log] = sorted(undeclared(step, stored))
     for old in _unowned[step.log]:
         with suppress(LakehouseError):
             if (history := open_table(step.lakehouse.table("Bronze", "his", old))) and _fits(step, history):

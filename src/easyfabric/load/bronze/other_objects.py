@@ -11,7 +11,7 @@ from easyfabric.lake.snapshot import Snapshot
 from easyfabric.load.bronze.tables import open_bronze_tables
 from easyfabric.load.step import Step
 from easyfabric.metadata.model import STAMP
-from easyfabric.metadata.project import read_project
+from easyfabric.metadata.project import read_related
 from easyfabric.sparksql import FilterTable
 from easyfabric.sql.other_objects import OtherTable, named_tables, other_tables
 
@@ -22,7 +22,7 @@ VALUE_ERRORS = (duckdb.InvalidInputException, duckdb.ConversionException, duckdb
 def _read_by(step: Step, text: str | None) -> list[OtherTable]:
     if not (named := named_tables(text, step.table.name)):
         return []
-    project, errors = read_project(step.lakehouse.config.root)
+    project, errors = read_related(step.lakehouse.config.root, [name for _, name in named])
     others = other_tables(text, step.table.name, project.objects)
     if errors and len(others) < len(named):
         raise MetadataError(errors)

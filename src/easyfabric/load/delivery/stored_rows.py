@@ -13,7 +13,7 @@ from easyfabric.load.erasure.erased_keys import read_erased_keys
 from easyfabric.load.step import Step
 from easyfabric.metadata.model import STAMP
 from easyfabric.metadata.parents import placeholders
-from easyfabric.metadata.project import read_project
+from easyfabric.metadata.project import read_related
 from easyfabric.metadata.source_field import Field
 from easyfabric.sources.connections.protocol import ParentRow
 from easyfabric.sql.dialect import DUCKDB
@@ -73,7 +73,7 @@ class StoredRows:
         return [ParentRow(dict(zip(names, row, strict=True)), step.disclosure.row(stored, row)) for row in found]
 
     def _parent_step(self) -> Step:
-        project, errors = read_project(self._step.lakehouse.config.root)
+        project, errors = read_related(self._step.lakehouse.config.root, [self._step.table.parent or ""])
         parent = next((table for table in project.objects if table.name == self._step.table.parent), None)
         if parent is None:
             raise MetadataError(errors)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from easyfabric.errors import DeliveryRefused
 from easyfabric.lake.snapshot import open_table
 from easyfabric.lake.stores import storage
-from easyfabric.load.bronze.earlier_names import declared_names, refuse_until_migrated
+from easyfabric.load.bronze.earlier_names import refuse_until_migrated, undeclared
 from easyfabric.load.erasure.erased_keys import copy_erased_keys, read_erased_keys
 from easyfabric.load.erasure.state import erased_until
 from easyfabric.load.step import Step
@@ -22,15 +22,15 @@ def follow_new_name(step: Step) -> None:
     applied = {erased_until(table) for table in tables}
     if applied == {0}:
         return
-    declared = declared_names(step)
+    gone = undeclared(step, lakehouse.objects_with_erasures)
     for old in sorted(lakehouse.objects_with_erasures):
         own_copies = [copy.uri for copy in lakehouse.erased_keys(old) if open_table(copy)]
-        if not own_copies or (not tables and old in declared):
+        if not own_copies or (not tables and old not in gone):
             continue
         moments = _erased_at(step, old)
         if moments & applied:
             copy_erased_keys(step.con, lakehouse, old, lakehouse, name)
-            for uri in own_copies if old not in declared else ():
+            for uri in own_copies if old in gone else ():
                 storage.remove_folder(uri)
             return
         if moments and not tables:
