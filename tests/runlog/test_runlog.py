@@ -11,7 +11,7 @@ from deltalake import DeltaTable, write_deltalake
 
 from easyfabric import init_logging, set_run_id
 from easyfabric.errors import LakehouseError
-from easyfabric.runlog import LOG_COLUMNS, RunLog, current_run_id, rows, start_dbt_run
+from easyfabric.runlog import LOG_COLUMNS, RunLog, current_run_id, rows, start_run
 
 
 def log_one(lake, message="hello"):
@@ -44,13 +44,13 @@ def test_set_run_id_before_and_after_initialisation(lake):
 
 
 def test_under_dbt_a_var_beats_the_environment_which_beats_the_invocation(lake, monkeypatch):
-    start_dbt_run("inv", {"run_id": ""})
+    start_run("dbt", "inv", {"run_id": ""})
     assert identifiers(lake) == ("dbt", "inv", "inv", None)
     monkeypatch.setenv("EASYFABRIC_RUN_ID", "env")
     monkeypatch.setenv("EASYFABRIC_PARENT_RUN_ID", "parent")
-    start_dbt_run("inv", {})
+    start_run("dbt", "inv", {})
     assert identifiers(lake) == ("dbt", "env", "inv", "parent")
-    start_dbt_run("inv", {"run_id": 42, "activity_id": "step"})
+    start_run("dbt", "inv", {"run_id": 42, "activity_id": "step"})
     assert identifiers(lake) == ("dbt", "42", "step", "parent")
     assert init_logging() == "env"
 

@@ -15,6 +15,7 @@ from easyfabric.cli import (
     exits,
     explore,
     lineage,
+    load,
     monitor,
     plan,
     project,
@@ -63,6 +64,7 @@ def main() -> None:
 
 for module in (
     project,
+    load,
     explore,
     lineage,
     monitor,

@@ -3,7 +3,6 @@
 import json
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import pairwise
 
 from easyfabric import bundled
 from easyfabric.errors import MetadataError, Problem
@@ -14,6 +13,7 @@ from easyfabric.generator.star_schemas import STAR_SCHEMA_FOLDERS, star_schema_f
 from easyfabric.generator.text import SIGNATURE, model_name
 from easyfabric.metadata import json_schemas
 from easyfabric.metadata.model import Layer, Project, TableObject
+from easyfabric.sql.load_order import load_orders
 from easyfabric.sql.objects import dialect_for, steps
 from easyfabric.sql.other_objects import require_no_circle
 from easyfabric.sql.silver import SilverPlan
@@ -66,20 +66,12 @@ def _model_file(
 def _load_order(
     tables: Sequence[TableObject], layer: Layer, waits: dict[tuple[str, Layer], list[str]]
 ) -> dict[str, str]:
-    """Put one node between each load order and the next, so that not every pair of objects needs a reference."""
-    groups: dict[int, list[TableObject]] = defaultdict(list)
-    for table in tables:
-        order = (table.bronze if layer == "Bronze" else table.silver).load_order
-        if order is not None and layer in table.layers:
-            groups[order].append(table)
-    files = {}
-    for earlier, later in pairwise(sorted(groups)):
-        name = f"{layer.lower()}_order_{earlier}".replace("-", "minus_")
-        last_steps = [[step for step in steps(table) if step[0] == layer][-1] for table in groups[earlier]]
-        members = [model_name(table, *step) for table, step in zip(groups[earlier], last_steps, strict=True)]
-        files[f"models/{layer.lower()}/{name}.sql"] = models.load_order_model(members)
-        for table in groups[later]:
-            waits[table.name, layer].append(name)
+    files, by_name = {}, {table.name: table for table in tables}
+    for order in load_orders(tables, layer):
+        members = [model_name(by_name[last.name], layer, last.schema) for last in order.last_tables]
+        files[f"models/{layer.lower()}/{order.name}.sql"] = models.load_order_model(members)
+        for table in order.next_objects:
+            waits[table.name, layer].append(order.name)
     return files
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from easyfabric.errors import EasyFabricError, MetadataError
 from easyfabric.metadata import ConfigManager, read_project
-from easyfabric.metadata.model import GoldModel, Layer, TableObject
+from easyfabric.metadata.model import GoldModel, Layer, Project, TableObject
 
 Names = str | Iterable[str] | None
 
@@ -78,13 +78,19 @@ def _words(names: Names) -> list[str]:
     return [word.strip().lower() for name in _listed(names) for word in name.split(",") if word.strip()]
 
 
+def scope_of(project: Project, only: Sequence[TableObject] | None = None) -> Scope:
+    """Return the tables of these objects, or else of the whole project."""
+    scope = Scope(is_whole_project=only is None)
+    for table in project.objects if only is None else only:
+        scope.add_object(table, [layer for layer in OBJECT_LAYERS if layer in table.layers], SCHEMAS)
+    for model in project.models if only is None else ():
+        scope.add_model(model)
+    return scope
+
+
 def project_scope(manager: ConfigManager) -> Scope:
     project, errors = read_project(manager.root)
-    scope = Scope(is_whole_project=True)
-    for table in project.objects:
-        scope.add_object(table, [layer for layer in OBJECT_LAYERS if layer in table.layers], SCHEMAS)
-    for model in project.models:
-        scope.add_model(model)
+    scope = scope_of(project)
     for problem in errors:
         scope.unresolved.setdefault(problem.place.file, str(problem))
     return scope

@@ -15,6 +15,20 @@ def without_jinja_suffix(file: Path) -> Path:
     return file.with_suffix("") if file.suffix in (".j2", ".jinja", ".jinja2") else file
 
 
+def as_list(value: Any) -> list[str] | None:
+    """Accept a list, or text with commas between the items."""
+    if value is None:
+        return None
+    return [str(item).strip() for item in (value if isinstance(value, list | tuple) else str(value).split(","))]
+
+
+def clean_targets(root: Path) -> list[str]:
+    """Return the folders that `dbt clean` deletes. `project_variables` reports a file that cannot be read."""
+    file = root / "dbt_project.yml"
+    settings = (yaml.safe_load(file.read_bytes()) if file.exists() else None) or {}
+    return as_list(settings.get("clean-targets", "target")) or []
+
+
 def project_variables(root: Path) -> dict[str, Any]:
     """Return the vars of dbt_project.yml, or else of vars.yml. Those under the project's own name win, as in dbt."""
     name = None

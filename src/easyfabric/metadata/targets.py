@@ -64,6 +64,13 @@ class Profile:
         """Return the target's `settings` or `config_options`."""
         return {name: _rendered(value) for name, value in (self.output.get(section) or {}).items()}
 
+    @property
+    def threads(self) -> int:
+        text = _rendered(self.output.get("threads") or 1).strip()
+        if not text.isdecimal() or not int(text):
+            raise EasyFabricError(f"profiles.yml: threads is {show(text)}. Set it to a whole number from 1.")
+        return int(text)
+
 
 def _rendered(text: object) -> str:
     import jinja2.sandbox

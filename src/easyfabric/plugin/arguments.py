@@ -11,10 +11,3 @@ def name_of(relation: Any) -> Name:
     if layer is None:
         raise EasyFabricError(f"{relation} is not in Bronze, Silver, Gold or Meta.")
     return layer, relation.schema.lower(), relation.identifier.lower()
-
-
-def as_list(value: Any) -> list[str] | None:
-    """Accept a list, or text with commas between the items."""
-    if value is None:
-        return None
-    return [str(item).strip() for item in (value if isinstance(value, list | tuple) else str(value).split(","))]

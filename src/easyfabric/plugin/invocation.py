@@ -3,8 +3,6 @@
 import atexit
 import os
 import threading
-import time
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -28,13 +26,10 @@ from easyfabric.metadata import load_config, load_project
 from easyfabric.metadata.model import Layer, Project, TableObject
 from easyfabric.metadata.targets import follow_dbt
 from easyfabric.operations.compiled_project import COMPILED_ROOT, COMPILES_INCREMENTS
+from easyfabric.operations.load.run import Run, flush_or_warn
 from easyfabric.plugin import manifest
-from easyfabric.plugin.arguments import as_list
 from easyfabric.plugin.errors import show_warning
 from easyfabric.sql.objects import column_types, steps
-
-# A commit for each log row would double the time of a build of small objects.
-_SECONDS_BETWEEN_FLUSHES = 5
 
 
 def _dbt_config() -> Any:
@@ -59,40 +54,34 @@ def is_dry_run() -> bool:
     return bool(getattr(flags, "EMPTY", False) or getattr(flags, "SAMPLE", None) or os.environ.get(COMPILED_ROOT))
 
 
-class Invocation:
+class Invocation(Run):
     def __init__(self, con: duckdb.DuckDBPyConnection) -> None:
         config, flags = _dbt_config(), get_flags()
         self.id = get_invocation_id()
         self.root = project_root()
         project_vars = config.vars.to_dict()
-        self.variables: dict[str, Any] = project_vars | project_vars.get(config.project_name, {}) | config.cli_vars
+        variables = project_vars | project_vars.get(config.project_name, {}) | config.cli_vars
         self.is_empty = bool(getattr(flags, "EMPTY", False))
         follow_dbt(config.target_name, is_named=bool(getattr(flags, "TARGET", None)))
-        self.lakehouse = Lakehouse(load_config(self.root))
-        self.lakehouse.require_apart_from(config.clean_targets)
-        self.lakehouse.require_finished_restore()
+        super().__init__(Lakehouse(load_config(self.root)), variables, config.clean_targets, show_warning)
         self.is_dry = is_dry_run()
         # `plan` and `lineage` compile a copy of the project, which has the generated files as they should be.
         self.only_compiles = bool(os.environ.get(COMPILED_ROOT))
         self.compiles_increments = bool(os.environ.get(COMPILES_INCREMENTS))
         self.catalog = LakehouseCatalog(con, self.lakehouse, manifest.relations_to_build())
         self.catalog.favors_upstream = bool(getattr(flags, "DEFER", False) and getattr(flags, "FAVOR_STATE", False))
-        self.log = runlog.RunLog(self.lakehouse)
         # The version that each incremental model had when is_incremental() was called.
         self.extended: dict[Name, Snapshot | None] = {}
         # By dbt's id of each model, how its inputs were rewritten since its last run, and what it reads in this one.
         self.rewrites: dict[str, list[str]] = {}
         self.input_records: dict[str, InputRecord] = {}
-        self.logged_failures: set[Name] = set()
         # What our calls have raised. dbt's results have only the text of an error.
         self.own_errors: list[EasyFabricError] = []
-        self.seconds_spent: dict[tuple[str, Layer], float] = {}
         self._objects: dict[str, TableObject] | None = None
         self._lock = threading.Lock()
-        self._flushed = time.monotonic()
-        runlog.start_dbt_run(self.id, self.variables)
+        runlog.start_run("dbt", self.id, self.variables)
         # The handler gets only the log, or a notebook's process would keep every command's Invocation in memory.
-        atexit.register(_flush_or_warn, self.log)
+        atexit.register(flush_or_warn, self.log, show_warning)
         _forget_repeated_flags()
         # From here on `easyfabric_bridge()` needs no query, which dbt would log three times.
         config.easyfabric_bridge = _bridge_of_this_thread
@@ -134,33 +123,11 @@ class Invocation:
                 f"The generated files do not match the metadata: {stale[0]}{others}. Run `easyfabric generate`."
             )
 
-    @property
-    def deletes_allowed(self) -> list[str]:
-        """Return the objects for which this command lifts MaxDeletePercent."""
-        return [name.lower() for name in as_list(self.variables.get("allow_deletes")) or []]
-
     def declare_tables(self, objects: list[TableObject]) -> None:
         """Let the objects' tables read as empty where they do not exist."""
         for table in objects:
             for layer, schema in steps(replace(table, layers=("Bronze", *table.layers))):
                 self.catalog.declared[layer, schema, table.name] = column_types(table, layer, schema)
-
-    def flush_log(self, *, only_if_due: bool = False) -> None:
-        if only_if_due and time.monotonic() - self._flushed < _SECONDS_BETWEEN_FLUSHES:
-            return
-        self._flushed = time.monotonic()
-        if only_if_due:
-            with suppress(EasyFabricError):
-                self.log.flush()
-        else:
-            _flush_or_warn(self.log)
-
-
-def _flush_or_warn(log: runlog.RunLog) -> None:
-    try:
-        log.flush()
-    except EasyFabricError as error:
-        show_warning(f"The log was not written. {error}")
 
 
 def _forget_repeated_flags() -> None:

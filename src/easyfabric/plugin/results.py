@@ -1,11 +1,12 @@
 """Logging what dbt reports at the end of a command: tests, freshness, and the nodes that did not finish."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from easyfabric.catalog.views import Name, layer_named
 from easyfabric.generator.properties import DELIVERIES
 from easyfabric.load.models.materializations import MATERIALIZATIONS
+from easyfabric.operations.load.run import skipped_because_of
 from easyfabric.plugin.invocation import Invocation
 from easyfabric.plugin.lineage import ancestors_of, disclosure_of_node, manifest, objects_followed
 from easyfabric.report.builds import own_error_in
@@ -14,7 +15,6 @@ from easyfabric.wording import counted
 
 _TESTS = ("test", "unit_test")
 _FAILED = ("error", "fail")
-_MOST_CAUSES_NAMED = 3
 _HIDDEN_ERROR = "Its error is hidden, as it may quote confidential data. dbt's output and logs/dbt.log have it."
 
 
@@ -102,10 +102,5 @@ def why_skipped(skipped: Any, results: Sequence[Any]) -> str:
         for node in failed
         if node.unique_id in upstream or (node.resource_type in _TESTS and upstream.issuperset(node.depends_on.nodes))
     ]
-    return f"It was skipped because {_named(causes or failed)} failed." if failed else "The run was stopped before it."
-
-
-def _named(nodes: Iterable[Any]) -> str:
-    names = sorted(("the test " if node.resource_type in _TESTS else "") + node.name for node in nodes)
-    others = len(names) - _MOST_CAUSES_NAMED
-    return " and ".join(names[:_MOST_CAUSES_NAMED]) + (f" and {others} more" if others > 0 else "")
+    named = (("the test " if node.resource_type in _TESTS else "") + node.name for node in causes or failed)
+    return skipped_because_of(named)

@@ -1,6 +1,5 @@
 """One dbt cursor's access to DuckDB and the lakehouse."""
 
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -12,6 +11,7 @@ from easyfabric.catalog.sqlnames import Reader
 from easyfabric.catalog.unbuilt import explaining_unbuilt
 from easyfabric.catalog.views import Name
 from easyfabric.errors import EasyFabricError
+from easyfabric.load.interrupts import Interruptible
 from easyfabric.plugin import statements
 from easyfabric.plugin.errors import as_dbt_errors
 from easyfabric.plugin.invocation import Invocation
@@ -40,7 +40,7 @@ class Session:
         self.requested_delivery: str | None = None
         # The table of a layer that a seed or snapshot is building in memory.
         self.checked_out: Name | None = None
-        self.is_interrupted = False
+        self._loads = Interruptible(cursor)
         self.is_closed = False
         self.in_transaction = False
         # The statement that each PREPARE on this cursor has named.
@@ -147,32 +147,18 @@ class Session:
                     # A thread that outlives its node must fail, as nothing would save its writes.
                     while self._children:
                         self._children.pop().cursor.close()
-                    self._changes.finish(self.cursor, save=not self.run.is_dry, abandon=self.is_interrupted)
+                    self._changes.finish(self.cursor, save=not self.run.is_dry, abandon=self._loads.is_interrupted)
         finally:
             self.checked_out, self.is_closed = None, True
             self.cursor.close()
 
     def interrupt(self) -> None:
-        """Handle Ctrl-C. A load runs many statements and notebooks, so stopping the current one is not enough."""
-        self.is_interrupted = True
-        self.cursor.interrupt()
-        if notebooks := sys.modules.get("easyfabric.notebooks.running"):
-            notebooks.stop_all()
+        self._loads.interrupt()
 
     @property
     def con(self) -> Any:
         """Return the connection for loads, which refuses every statement after Ctrl-C."""
-        return _Interruptible(self)
-
-
-class _Interruptible:
-    def __init__(self, session: Session) -> None:
-        self._session = session
-
-    def __getattr__(self, name: str) -> Any:
-        if self._session.is_interrupted:
-            raise duckdb.InterruptException("Interrupted")
-        return getattr(self._session.cursor, name)
+        return self._loads.con
 
 
 class _CommitsFirst:

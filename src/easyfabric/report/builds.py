@@ -1,6 +1,6 @@
 """Builds as a whole: logging one that failed outside its nodes, and finding out whether the next one can start."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -46,6 +46,9 @@ class FailureLog:
     own_errors: Sequence[EasyFabricError] = ()
     # False for a dry run, and once the row is written.
     is_wanted: bool = True
+    # `load` has a category of its own, because its success does not show that dbt can start.
+    category: str = "Build"
+    facts: Mapping[str, Any] = field(default_factory=dict)
 
     def __call__(self, event: Any) -> None:
         # An interrupt has no text.
@@ -72,7 +75,8 @@ class FailureLog:
             lakehouse = Lakehouse(load_config(self.root))
             if open_table(log_table(lakehouse)) is not None:
                 log = RunLog(lakehouse)
-                log_failed_build(log, message, **({"may_quote": {}} if is_own or any_confidential(self.root) else {}))
+                quotes: dict[str, Any] = {"may_quote": {}} if is_own or any_confidential(self.root) else {}
+                log_failed_build(log, message, self.category, **self.facts, **quotes)
                 log.flush()
         choose_target(previous)
 
@@ -82,8 +86,8 @@ def own_error_in(text: str, errors: Sequence[EasyFabricError]) -> EasyFabricErro
     return next((error for error in errors if " ".join(str(error).split()) in " ".join(text.split())), None)
 
 
-def log_failed_build(log: RunLog, message: str, **facts: Any) -> None:
-    log.add("ERROR", "Build", message, context={"status": "failed", **facts})
+def log_failed_build(log: RunLog, message: str, category: str = "Build", **facts: Any) -> None:
+    log.add("ERROR", category, message, context={"status": "failed", **facts})
 
 
 def log_build(log: RunLog, files: str, tables: frozenset[str]) -> None:

@@ -58,12 +58,12 @@ def set_run_id(run_id: str, activity_id: str | None = None, parent_run_id: str |
             _current = replace(_current, **given)
 
 
-def start_dbt_run(invocation_id: str, variables: Mapping[str, Any]) -> None:
-    """Start logging for dbt. Each identifier is the dbt var, else the environment variable, else the invocation id."""
+def start_run(log_source: str, invocation_id: str, variables: Mapping[str, Any]) -> None:
+    """Start logging a build or load. Each identifier is the var, else the environment's, else the invocation id."""
     global _current
     with _lock:
         own = {"run_id": str(invocation_id), "activity_id": str(invocation_id)}
-        _current = Identity("dbt", None, **(own | _from_environment() | _assigned | _present(variables)))
+        _current = Identity(log_source, None, **(own | _from_environment() | _assigned | _present(variables)))
 
 
 def current_identity() -> Identity:

@@ -37,6 +37,7 @@ _LAST_LOAD = """
 select epoch(max(log_timestamp)) from {logs}
 where log_category = 'Load' and log_type = 'EVENT' and list_contains(?, objectname)
     and log_context like '%"layer": "Bronze"%' and (run_id is distinct from ? or activity_id is distinct from ?)
+    and coalesce(epoch(log_timestamp) < ?::double, true)
 """
 
 
@@ -47,10 +48,12 @@ def report_unmatched_files(
     objects: Sequence[TableObject],
     built: Collection[str],
     show_warning: Callable[[str], None],
+    started: datetime | None = None,
 ) -> None:
     """Look in the folders of the `built` objects for files that came after their previous load and match no object.
 
-    `objects` includes the inactive ones, whose files are left out on purpose.
+    `objects` includes the inactive ones, whose files are left out on purpose. Loads since `started` belong to
+    this run, as those of its other shards do.
     """
     readers = [table for table in objects if table.connection.traits.reads_in_place and "Bronze" in table.layers]
     # A notebook that replaces the load may read any file in its folder.
@@ -74,7 +77,7 @@ def report_unmatched_files(
             if not unmatched:
                 continue
             own = [table for table in readers if table.bronze_folder == folder]
-            since = _previous_load(con, logs, [table.name for table in own])
+            since = _previous_load(con, logs, [table.name for table in own], started)
             if new := sorted(name for name in unmatched if files[name] > since):
                 show_warning(_message(new, readers))
                 arrived = [name for name in matched if files[name] > since]
@@ -173,7 +176,8 @@ def _loadable(table: TableObject, names: Sequence[str]) -> list[str]:
     return [name for name in selected if search_name(order, name) or name == selected[-1]]
 
 
-def _previous_load(con: duckdb.DuckDBPyConnection, logs: str, names: list[str]) -> datetime:
+def _previous_load(con: duckdb.DuckDBPyConnection, logs: str, names: list[str], before: datetime | None) -> datetime:
     run = current_identity()
-    ((seconds,),) = con.execute(_LAST_LOAD.format(logs=logs), [names, run.run_id, run.activity_id]).fetchall()
+    values = [names, run.run_id, run.activity_id, before and before.timestamp()]
+    ((seconds,),) = con.execute(_LAST_LOAD.format(logs=logs), values).fetchall()
     return datetime.fromtimestamp(seconds or 0, UTC)

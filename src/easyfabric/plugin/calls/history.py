@@ -6,8 +6,9 @@ from typing import Any
 from easyfabric.catalog.history import compared_columns, fixture_key_columns, key_columns
 from easyfabric.catalog.views import Name
 from easyfabric.errors import EasyFabricError
+from easyfabric.metadata.dbt_files import as_list
 from easyfabric.metadata.model import LAYERS
-from easyfabric.plugin.arguments import as_list, name_of
+from easyfabric.plugin.arguments import name_of
 from easyfabric.plugin.session import Session
 from easyfabric.sql.dialect import DUCKDB
 from easyfabric.sql.stamps import parse_moment

@@ -11,18 +11,18 @@ from easyfabric import report
 from easyfabric.errors import EasyFabricError
 from easyfabric.load.delivery.unmatched_files import report_unmatched_files
 from easyfabric.load.models.events import log_model
-from easyfabric.maintenance.counting import count_and_log
 from easyfabric.maintenance.scope import project_scope
 from easyfabric.maintenance.sweeps import choose_scope
 from easyfabric.metadata import ConfigManager, load_project
-from easyfabric.plugin.arguments import as_list, name_of
+from easyfabric.metadata.dbt_files import as_list
+from easyfabric.operations.load.run import flush_or_warn
+from easyfabric.plugin.arguments import name_of
 from easyfabric.plugin.builds import log_end_of_build
 from easyfabric.plugin.column_lineage import follow_columns
 from easyfabric.plugin.errors import show_warning
 from easyfabric.plugin.results import failure_of, log_tests_and_freshness, logs_loads, why_skipped
 from easyfabric.plugin.session import Session
 from easyfabric.plugin.summary import build_end
-from easyfabric.report.summary import summarize_run
 from easyfabric.wording import counted
 
 
@@ -45,34 +45,30 @@ def _log_and_sweep(session: Session, results: Sequence[Any]) -> str:
     log_tests_and_freshness(session.run, results)
     log_end_of_build(session.run, results)
     _warn_of_files_and_metadata(session)
-    session.run.flush_log()
-    try:
-        counts = _sweep(session)
-        outcome = f"Swept {counted(len(counts), 'table')}. Run `easyfabric check` to review the counts."
-    except Exception as error:
-        show_warning(f"The sweep failed, which does not fail the build: {error}")
-        counts, outcome = [], "The sweep did not finish."
-    # The sweep has warned of a log that cannot be read.
-    with suppress(EasyFabricError, OSError):
+    run = session.run
+    counts = run.closing_sweep(session.con, lambda: project_scope(ConfigManager(run.root)))
+    # The start of the run has reported metadata that cannot be used.
+    with suppress(EasyFabricError):
         if end := build_end():
-            started = get_invocation_started_at().replace(tzinfo=UTC)
-            end.summary = summarize_run(session.run.lakehouse, session.run.objects, started, counts)
-    return outcome
+            end.summary = run.summary(run.objects, get_invocation_started_at().replace(tzinfo=UTC), counts or [])
+    if counts is None:
+        return "The sweep did not finish."
+    return f"Swept {counted(len(counts), 'table')}. Run `easyfabric check` to review the counts."
 
 
 def after_tests(session: Session, results: Sequence[Any]) -> None:
     """Log the results of `dbt test` or `dbt source freshness`, after which nothing is swept."""
     if not session.run.is_dry:
         log_tests_and_freshness(session.run, results)
-        session.run.flush_log()
+        flush_or_warn(session.run.log, show_warning)
 
 
 def sweep(
     session: Session, folder: Any, model: Any, layers: Any, schemas: Any, except_folders: Any, except_files: Any
 ) -> str:
     try:
-        counts = _sweep(
-            session,
+        scope = choose_scope(
+            ConfigManager(session.run.root),
             folder=folder,
             model=model,
             layers=as_list(layers),
@@ -80,6 +76,7 @@ def sweep(
             except_folders=as_list(except_folders) or (),
             except_files=as_list(except_files) or (),
         )
+        counts = session.run.sweep(session.con, scope)
     except ValueError as error:
         raise EasyFabricError(str(error)) from None
     return report.format_counts(counts)
@@ -87,9 +84,7 @@ def sweep(
 
 def _warn_of_files_and_metadata(session: Session) -> None:
     run = session.run
-    built = {name for name, layer in run.seconds_spent if layer == "Bronze"}
-    built |= {name for layer, _, name in run.logged_failures if layer == "Bronze"}
-    if not built:
+    if not (built := run.tried_in_bronze):
         return
     project = load_project(run.root)
     report_unmatched_files(session.con, run.lakehouse, run.log, project.objects, built, show_warning)
@@ -108,12 +103,3 @@ def _log_if_unfinished(session: Session, result: Any, results: Sequence[Any]) ->
     elif result.status == "error" and name_of(node) not in run.logged_failures:
         message, facts = failure_of(run, result)
         log_model(run.log, name_of(node), "failed", message, result.execution_time, **facts)
-
-
-def _sweep(session: Session, **scope: Any) -> list[Any]:
-    run = session.run
-    manager = ConfigManager(run.root)
-    # The build's own lakehouse remembers the logs that it has read.
-    counts = count_and_log(run.lakehouse, choose_scope(manager, **scope) if scope else project_scope(manager)).counts
-    report.refresh_monitoring(session.con, run.lakehouse, run.variables, show_warning)
-    return counts
