@@ -22,7 +22,8 @@ def position(source: Callable[[str], str], is_snapshot: str) -> str:
     """`source` gives the SQL for `snapshot` or one of SOURCE_FIELDS."""
 
     def padded(number: str, digits: int = 20) -> str:
-        return f"lpad(nullif({number}, ''), {digits}, '0')"
+        # This takes a third of the time of lpad.
+        return f"right('{'0' * digits}' || nullif({number}, ''), {digits})"
 
     # `sequence` is the text ["previous commit","change"]. An incremental snapshot has only that, and no `lsn`.
     previous_commit = f"""if({source("sequence")} like '["%', split_part({source("sequence")}, '"', 2), null)"""

@@ -65,7 +65,7 @@ class Decoder:
         name, kind = logical_type(schema), schema.get("type")
         if name == "Decimal":
             # Under `decimal.format=NUMERIC` it is a number. A text such as "1234" is still bytes.
-            is_number = f"if({value} like '%=', false, {value} < ':' and {self.json_type} <> 'VARCHAR')"
+            is_number = f"if({value} < ':' and {value} not like '%=', {self.json_type} <> 'VARCHAR', false)"
             scale = int(schema.get("parameters", {}).get("scale", 0))
             return f"if({is_number}, {self.exact}, {self._decimal(value, f'({scale})')})"
         if name == "VariableScaleDecimal":
@@ -114,7 +114,7 @@ class Decoder:
         return f"coalesce('0x' || hex(try(from_base64({value}))), {self._refused(value, 'bytes')})"
 
     def _scaled(self, value: str) -> str:
-        return self._decimal(f"({value} ->> 'value')", f"({value} ->> 'scale')::int")
+        return _with("parts", f"({value} ->> ['value', 'scale'])", self._decimal("parts[1]", "parts[2]::int"))
 
     def _decimal(self, value: str, scale: str) -> str:
         """The bytes are a whole number in two's complement, with the highest byte first."""
@@ -138,7 +138,7 @@ def logical_type(schema: Schema) -> str:
 
 
 def _with(name: str, value: str, sql: str) -> str:
-    return f"list_transform([{value}], lambda {name}: {sql})[1]"
+    return f"invoke(lambda {name}: {sql}, {value})"
 
 
 def _day(days: str) -> str:
