@@ -10,9 +10,10 @@ import pytest
 import yaml
 from debezium_recordings import play
 from feeds import history
-from projects import REPOSITORY, SKU_AND_QTY, TABLES, column
+from projects import REPOSITORY, SKU_AND_QTY, STAMP, TABLES, column
 
 from easyfabric.errors import EasyFabricError
+from easyfabric.sources.feeds.debezium import messages as reader
 
 RECORDINGS = REPOSITORY / "tests/data/debezium"
 PLACEHOLDER = "__debezium_unavailable_value"
@@ -181,6 +182,24 @@ def test_events_that_are_longer_than_a_block(project):
     define(project)
     skus = [letter * 2_500_000 for letter in "abc"]
     assert landed(project, lines(*(event("c", sku, 1) for sku in skus)), "sku") == [(sku,) for sku in skus]
+
+
+@pytest.mark.parametrize("ending", ["", lines(event("c", "c", 4))])
+def test_a_file_in_pieces_with_a_later_schema_or_layout(project, monkeypatch, ending):
+    monkeypatch.setattr(reader, "_PIECE_LINES", 1)
+    define(project, [column("sku", key=True), column("qty", "decimal(9,1)")])
+    sku, whole = {"type": "string"}, {"type": "int32"}
+    # Each event ends in another block, and is shorter than the one that it overwrites.
+    content = lines(
+        with_schema(event("c", "a", 1, padding="x" * 600_000), sku=sku, qty=whole),
+        with_schema(event("u", "a", 2, padding="x" * 500_000), sku=sku, qty=whole),
+        with_schema(event("u", "a", as_bytes(35, 1), padding="x" * 400_000), sku=sku, qty=decimal(1)),
+    )
+    if not ending:
+        monkeypatch.delattr(reader, "parse_messages")
+    project.load("stock", {"1.json": content + ending}, only=TABLES[:2])
+    versions = sorted(project.rows("Bronze.his", "stock", "sku", STAMP, "qty"))
+    assert [qty for *_, qty in versions] == ["1", "2", "3.5", *(["4"] if ending else [])]
 
 
 def as_bytes(number, size):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,7 +13,14 @@ from easyfabric.metadata.feeds import DELETE, EVENT, POSITION, TRUNCATE, UPSERT
 from easyfabric.sources.binding import RecordBinder, too_deep
 from easyfabric.sources.decoding import TextFile, with_text
 from easyfabric.sources.feeds.debezium import positions
-from easyfabric.sources.feeds.debezium.messages import Lines, Schema, column_schemas, copy_by_blocks, copy_by_messages
+from easyfabric.sources.feeds.debezium.messages import (
+    Lines,
+    NotPlainLines,
+    Schema,
+    column_schemas,
+    copy_by_blocks,
+    copy_by_messages,
+)
 from easyfabric.sources.feeds.debezium.values import PROBLEMS, Decoder
 from easyfabric.sources.model import ReadError, shown
 from easyfabric.sources.row_sink import RowSink
@@ -36,17 +44,19 @@ def read_messages(path: Path, sink: RowSink[T]) -> T:
 
 
 def _read(text: TextFile, sink: RowSink[T]) -> T:
-    copy, events = sink.scratch("messages.jsonl"), sink.scratch("events.parquet")
-    lines = copy_by_blocks(text, copy)
-    if not lines or (layouts := _decode_plain_file(lines, events, sink)) is None:
+    copy = sink.scratch("messages.jsonl")
+    if decoded := _decode_plain_file(text, copy, sink):
+        files, layouts = decoded
+    else:
+        files = [sink.scratch("parsed.parquet")]
         try:
-            layouts = _decode(copy_by_messages(text, copy, sink.reject), events := sink.scratch("parsed.parquet"), sink)
+            layouts = _decode(copy_by_messages(text, copy, sink.reject), files[0], sink)
         except RecursionError:
             raise too_deep(1) from None
         except duckdb.InvalidInputException as error:
             raise _explained(error, sink) from None
     copy.unlink()
-    rows = f"read_parquet({sink.path_sql(events)}, hive_partitioning = false)"
+    rows = f"read_parquet([{', '.join(map(sink.path_sql, files))}], hive_partitioning = false)"
     found = sink.con.execute(
         f"select distinct source_table, layout, connector, kind = '{UPSERT}' from {rows}"
     ).fetchall()
@@ -61,12 +71,15 @@ def _read(text: TextFile, sink: RowSink[T]) -> T:
     return sink.query([*own, "kind", "position"], rows)
 
 
-def _decode_plain_file(lines: Lines, target: Path, sink: RowSink[Any]) -> _Layouts | None:
+def _decode_plain_file(text: TextFile, copy: Path, sink: RowSink[Any]) -> tuple[list[Path], _Layouts] | None:
     """Return None for a file with another layout or a fault. Reading it message by message tells which, and where."""
-    try:
-        return _decode(lines, target, sink)
-    except duckdb.InvalidInputException:
-        return None
+    files: list[Path] = []
+    with suppress(NotPlainLines, duckdb.InvalidInputException), closing(copy_by_blocks(text, copy)) as pieces:
+        for lines in pieces:
+            files.append(sink.scratch(f"events{len(files)}.parquet"))
+            layouts = _decode(lines, files[-1], sink)
+        return files, layouts
+    return None
 
 
 def _decode(lines: Lines, target: Path, sink: RowSink[Any]) -> _Layouts:

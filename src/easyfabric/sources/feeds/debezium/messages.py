@@ -6,7 +6,7 @@ A schema is most of its message, and a file has few different ones. So DuckDB pa
 import io
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain
@@ -23,6 +23,7 @@ Schema = dict[str, Any]
 
 _MAX_SCHEMAS = 1000
 _LEAST_BUFFER_BYTES = 1 << 20
+_PIECE_LINES = 100_000
 _SCHEMA = re.compile(rb'\{"schema": ?(\{.*?\}), ?"payload":')
 
 
@@ -55,26 +56,41 @@ class Message:
         return tuple(str(source[part]) for part in ("db", "schema", "table") if source.get(part))
 
 
-def copy_by_blocks(text: TextFile, path: Path) -> Lines | None:
-    """This is quick, and assumes that each line is a message's value. Return None where that is plainly not so."""
+class NotPlainLines(Exception):
+    """The file needs `copy_by_messages`."""
+
+
+def copy_by_blocks(text: TextFile, path: Path) -> Generator[Lines, None, None]:
+    """This is quick, and assumes that each line is a message's value. It raises where that is plainly not so.
+
+    Each piece has the schemas so far, and overwrites the previous one, which is far cheaper than growing a file.
+    """
     if text.encoding != "utf-8":
-        return None
+        raise NotPlainLines
     numbers: dict[bytes, int] = {}
     starts: dict[bytes, bytes] = {}
     with path.open("wb") as copy, closing(text.blocks()) as blocks:
-        rest, longest = b"", _LEAST_BUFFER_BYTES
-        for block in chain(blocks, [b"\n"]):
+        rest, longest, copied = b"", _LEAST_BUFFER_BYTES, 0
+        for block in chain(blocks, [b""]):
             lines = io.BytesIO(rest + block).readlines()
-            rest = b"" if block.endswith(b"\n") else lines.pop()
+            rest = lines.pop() if block and not block.endswith(b"\n") else b""
             if len(rest) > MAX_RECORD_CHARACTERS:
-                return None
-            longest = max([longest, *map(len, lines)])
+                raise NotPlainLines
+            longest, copied = max([longest, *map(len, lines)]), copied + len(lines)
             copy.write(b"".join(_numbered(lines, starts, numbers)))
+            # Without schemas, only all lines together tell the columns.
+            if not block or (numbers and copied >= _PIECE_LINES):
+                copy.truncate()
+                yield Lines(path, _schemas(numbers), "/payload" if numbers else "", not numbers, longest)
+                copy.seek(0)
+                copied = 0
+
+
+def _schemas(numbers: dict[bytes, int]) -> list[Schema]:
     try:
-        schemas = [json.loads(schema) for schema in numbers]
-        return Lines(path, schemas, "/payload" if numbers else "", not numbers, longest)
+        return [json.loads(schema) for schema in numbers]
     except (ValueError, RecursionError):
-        return None
+        raise NotPlainLines from None
 
 
 def _numbered(lines: list[bytes], starts: dict[bytes, bytes], numbers: dict[bytes, int]) -> Iterator[bytes]:
