@@ -105,11 +105,18 @@ def _with_reached(timeline: str, partition: str) -> str:
     )
 
 
+def _timeline_in_doubt(key: Sequence[str], versions: str, changes: str) -> str:
+    """Judging takes four sorts. A key can do without if each of its events follows a change that is not a later one."""
+    events = f"(select *, hash(key) as number from {_timeline(key, versions, changes)})"
+    window = f"over (partition by number order by {_ORDER})"
+    in_turn = f"not is_snapshot and lag(if(is_snapshot, null, change)) {window} <= change"
+    doubts = f"select number from {events} qualify row_number() {window} > 1 and ({in_turn}) is not true"
+    return f"(from {events} where number in ({doubts}))"
+
+
 def _replayed_changes(key: Sequence[str], versions: str, rows: str) -> str:
-    hashed, changes = f"hash({DUCKDB.listed(key)})", f"(from {rows} where not {_IS_TRUNCATE})"
-    hashes = f"select {hashed} as number from {changes} union all select {hashed} from {versions}"
-    repeated = f"(from {changes} where {hashed} in (select number from ({hashes}) group by all having count(*) > 1))"
-    timeline = _with_reached(_timeline(key, versions, repeated), "partition by key")
+    changes = f"(from {rows} where not {_IS_TRUNCATE})"
+    timeline = _with_reached(_timeline_in_doubt(key, versions, changes), "partition by key")
     last_snapshot = "max(case when is_snapshot then {'time': time, 'commit': commit, 'reached': reached} end)"
     # A row that a snapshot read holds all the changes that were sent before it.
     is_in_snapshot = (
