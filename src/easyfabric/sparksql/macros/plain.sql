@@ -159,12 +159,12 @@ macro silver_epoch(MICROS) as
     invoke(lambda since: case when since between -62135596800000000 and 253402300799999999
         then make_timestamp(since) end, MICROS);
 
--- PostgreSQL's open ends.
+-- PostgreSQL's open ends. Outside a lambda, DuckDB would trim every date in advance, also those that convert.
 macro silver_infinity(RAW) as
-    case lower(silver_trim(RAW))
+    invoke(lambda word: case lower(silver_trim(word))
         when 'infinity' then timestamp '9999-12-31 23:59:59.999999'
         when '-infinity' then timestamp '0001-01-01'
-    end;
+    end, RAW);
 
 -- A Java pattern that strptime can read, once SHAPE has held the text to Java's stricter rules.
 macro spark_strptime(raw, SHAPE, LAYOUT) as
