@@ -148,8 +148,9 @@ def _kinds_of_line_end(text: bytes) -> int:
 
 def _last_cells(path: Path, splitter: RecordSplitter) -> list[str]:
     """Return the last record that is not blank. One that is longer than the file's tail has no cells."""
-    record = b""
-    for line in reversed(tail(path).splitlines(keepends=True)[1:]):
+    record, end = b"", tail(path)
+    is_cut = len(end) < path.stat().st_size
+    for line in reversed(end.splitlines(keepends=True)[is_cut:]):
         record = line + record
         # Unless its quotes pair up, this line lies inside a quoted value, or has a quote that encloses nothing.
         if not splitter.quote or record.count(splitter.quote.encode()) % 2 == 0:
