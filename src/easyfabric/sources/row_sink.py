@@ -5,6 +5,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
@@ -28,12 +29,13 @@ MAX_BAD_ROW_CHARACTERS = 8000
 _BATCH_CELLS = 200_000
 _BATCH_CHARACTERS = 16 << 20
 _ROW_GROUP_BYTES = 4 << 20
+_MOST_FETCHED_ROWS = 1000
 
 
 class RowSink(Generic[T]):
     """Takes the rows of one source, as a query or as Python values, and passes them to `consume` as a query.
 
-    Scratch files last until the `with` block ends.
+    With `hold`, a few rows go to that as values instead. Scratch files last until the `with` block ends.
     """
 
     def __init__(
@@ -47,6 +49,7 @@ class RowSink(Generic[T]):
         rows_in: Callable[[T], int] | None = None,
         file_name: str | None = None,
         undeclared: set[str] | None = None,
+        hold: Callable[[Sequence[Row]], T] | None = None,
     ) -> None:
         if not fields:
             raise ValueError("at least one field must be read")
@@ -59,7 +62,9 @@ class RowSink(Generic[T]):
         self.bad_rows: list[BadRow] = []
         self.doubts: list[Doubt] = []
         self.rows_in = rows_in
-        self.consume = consume
+        self.hold = hold
+        self._consume = consume
+        self._unwraps = table.format.unwrap_excel_text and takes_key(table.format, "UnwrapExcelText")
         self._warn = warn
         self._warned: set[str] = set()
         self._scratch: Path | None = None
@@ -119,6 +124,15 @@ class RowSink(Generic[T]):
             path = link
         return literal(re.sub(r"[*?\[]", r"[\g<0>]", str(path)))
 
+    def consume(self, sql: str) -> T:
+        if self.hold is not None:
+            # A small file that is compressed may have very many rows, or very long ones.
+            result = self.con.execute(f"select * from ({sql}) limit {_MOST_FETCHED_ROWS + 1}")
+            rows = next(_batches(iter(result.fetchone, None), _MOST_FETCHED_ROWS), [])
+            if result.fetchone() is None:
+                return self.hold(rows)
+        return self._consume(sql)
+
     def query(self, expressions: Sequence[str | None], source: str) -> T:
         """Pass on the rows of `source`. A field without an expression is NULL, or what the file's path says of it."""
         return self.consume(f"{self._select(expressions)} from {source}")
@@ -129,14 +143,28 @@ class RowSink(Generic[T]):
             if sql is None:
                 value = self.binder.from_path.get(index)
                 sql = "cast(null as varchar)" if value is None else literal(value)
-            elif self.table.format.unwrap_excel_text and takes_key(self.table.format, "UnwrapExcelText"):
+            elif self._unwraps:
                 sql = _unwrapped(f"({sql})")
             columns.append(f"{sql} as {quote(field.label)}")
         return f"select {', '.join(columns)}"
 
     def rows(self, rows: Iterable[Row], absent: Collection[int] = ()) -> T:
+        self.bad_rows.clear()
         batches = _batches(rows, max(1, _BATCH_CELLS // len(self.fields)))
+        if self.hold is not None and not self._unwraps:
+            first = list(islice(batches, 2))
+            if len(first) < 2:
+                return self.hold([self._completed(row, absent) for row in chain(*first)])
+            batches = chain(first, batches)
         return self.columns((list(map(text_array, zip(*batch, strict=True))) for batch in batches), absent)
+
+    def _completed(self, row: Row, absent: Collection[int]) -> Row:
+        """Return the row as `query` would give it, and refuse the values that `text_array` would refuse."""
+        if absent:
+            row = [self.binder.from_path.get(index) if index in absent else value for index, value in enumerate(row)]
+        if not "".join(filter(None, row)).isascii():
+            text_array(row)
+        return row
 
     def columns(self, batches: Iterable[Columns], absent: Collection[int] = ()) -> T:
         """Spool the batches. The caller sees none of their rows unless all could be read.
@@ -146,7 +174,6 @@ class RowSink(Generic[T]):
         import pyarrow as pa
         import pyarrow.parquet as pq
 
-        self.bad_rows.clear()
         path = self.scratch("rows.parquet")
         schema = pa.schema([(f"c{index}", pa.string()) for index in range(len(self.fields))])
         with (

@@ -15,6 +15,7 @@ from easyfabric.load.delivery.bad_rows import check_bad_rows
 from easyfabric.load.delivery.doubts import refuse_doubts
 from easyfabric.load.delivery.feed_files import read_feed
 from easyfabric.load.delivery.filtered_deletes import with_needed_deletes
+from easyfabric.load.delivery.staged_parts import StagedParts
 from easyfabric.load.delivery.stored_rows import StoredRows
 from easyfabric.load.delivery.text_hints import report_text_that_needs_a_setting
 from easyfabric.load.erasure.erased_keys import read_erased_keys
@@ -96,27 +97,20 @@ def read_delivery(
 ) -> StagedDelivery:
     """Read the delivery, apply its expressions and filter, and stage the rows. A database has no `files`."""
     table = step.table
-    parts: list[Staged] = []
     loaded: list[str] = []
     bad_rows: list[BadRow] = []
     unread: set[str] = set()
     doubts: list[Doubt] = []
-    numbered, erased = 0, read_erased_keys(step)
-
-    def consume(source_sql: str) -> Staged:
-        nonlocal numbered
-        sql, types = plan.read(source_sql, numbered, erased.cleaned_columns)
-        part = stage(step.con, sql, step.folder, types)
-        numbered += part.rows
-        return part
-
+    erased = read_erased_keys(step)
+    parts = StagedParts(step, plan, erased.cleaned_columns)
     request = RowRequest(
         con=step.con,
         table=table,
         config=step.lakehouse.config,
         fields=plan.fields,
         files=files,
-        consume=consume,
+        consume=parts.stage,
+        hold=parts.hold if len(files) > 1 else None,
         rows_in=lambda part: part.rows,
         reject=bad_rows.append,
         undeclared=unread,
@@ -127,13 +121,13 @@ def read_delivery(
     )
     reader = reader or (partial(read_feed, step) if table.feed_format else connector_of(table).read)
     for file, part in reader(request):
-        parts.append(part)
+        parts.add(part)
         if file:
             loaded.append(file.name)
-    skipped = [file.name for file in files if file.name not in loaded] if len(loaded) < len(files) else []
-    source_in = sum(part.rows for part in parts)
+    names_read, every_row = set(loaded), parts.together()
+    skipped = [file.name for file in files if file.name not in names_read] if len(loaded) < len(files) else []
+    source_in = every_row.rows
     # Erased people go first, so that no later message quotes them.
-    every_row = sum(parts[1:], parts[0])
     read = erased.filtered(step, every_row)
     origin = origin_of(step, loaded)
     check_bad_rows(step, bad_rows)

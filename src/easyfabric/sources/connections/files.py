@@ -48,6 +48,7 @@ class FileConnector:
                     request.disclosure,
                     request.undeclared,
                     request.doubts,
+                    hold=request.hold,
                 )
             except UnreadableFile as error:
                 skipped += 1

@@ -10,6 +10,7 @@ from easyfabric.metadata.confidential import Disclosure
 from easyfabric.metadata.model import Config, TableObject
 from easyfabric.metadata.source_field import Field
 from easyfabric.sources.model import BadRow, Doubt, SourceFile, Warn
+from easyfabric.sources.row_sink import Row
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -71,6 +72,7 @@ class RowRequest(Generic[T]):
     files: Sequence[SourceFile]
     consume: Callable[[str], T]
     rows_in: Callable[[T], int]
+    hold: Callable[[Sequence[Row]], T] | None = None
     reject: Callable[[BadRow], None] | None = None
     undeclared: set[str] | None = None
     doubts: list[Doubt] | None = None

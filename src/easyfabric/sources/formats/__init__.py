@@ -11,12 +11,15 @@ from easyfabric.metadata.model import FileFormat, TableObject
 from easyfabric.metadata.source_field import Field
 from easyfabric.sources.formats import archive
 from easyfabric.sources.model import BadRow, Doubt, ReadError, SourceFile, Warn
-from easyfabric.sources.row_sink import RowSink
+from easyfabric.sources.row_sink import Row, RowSink
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 T = TypeVar("T")
+
+# Up to this size, our own readers are quicker than starting a query and writing a Parquet file.
+SMALL_FILE_BYTES = 32 << 10
 
 
 class FormatReader(Protocol):
@@ -42,6 +45,7 @@ def read_file(
     undeclared: set[str] | None = None,
     doubts: list[Doubt] | None = None,
     read: Callable[[Path, RowSink[T]], T] | None = None,
+    hold: Callable[[Sequence[Row]], T] | None = None,
 ) -> T:
     """Call `consume` with a SELECT of one VARCHAR column for each field, rows in file order.
 
@@ -50,6 +54,7 @@ def read_file(
     file has. `reject` receives the malformed rows that MaxBadRows let pass, once the file has been read.
     `undeclared` gains the names of the columns that no field reads. `doubts` gains what probably gives a wrong table,
     for the caller to judge. Without it, the first doubt refuses the file. `read` replaces the file type's reader.
+    `hold` is called instead of `consume` for a small file with few rows, and gets their values.
     """
     file.check_unchanged()
     disclosure = disclosure or disclosure_of(table)
@@ -64,6 +69,7 @@ def read_file(
             rows_in,
             file.name,
             undeclared,
+            hold if file.size <= SMALL_FILE_BYTES else None,
         ) as sink:
             read = read or _reader(table.format).read
             if archive.is_archive(file.path):

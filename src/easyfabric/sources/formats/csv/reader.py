@@ -51,7 +51,7 @@ def _read(text: TextFile, sink: RowSink[T]) -> T:
     if width < layout.named_width:
         _report_short_row(layout, width, sink)
 
-    if first_rows and (result := read_with_duckdb(text, layout, width, sink)):
+    if first_rows and not sink.hold and (result := read_with_duckdb(text, layout, width, sink)):
         _check_last_row(text, layout, result[1], sink)
         return result[0]
     absent = [index for index, position in enumerate(layout.positions) if position is None]
