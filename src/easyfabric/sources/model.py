@@ -66,6 +66,13 @@ class SourceFile:
             self._seen["digest"] = digest
         return self._seen["digest"]
 
+    @property
+    def known_digest(self) -> str | None:
+        return self._seen.get("digest")
+
+    def recall_digest(self, digest: str) -> None:
+        self._seen["digest"] = digest
+
     def check_unchanged(self) -> None:
         """Refuse a file that has changed since it was found, so that its digest and its rows belong together."""
         try:

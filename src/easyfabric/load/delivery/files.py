@@ -10,6 +10,7 @@ from easyfabric.load.bronze.state import LastDelivery
 from easyfabric.load.bronze.tables import BronzeTables
 from easyfabric.load.delivery.cursors import newest_cursor_time
 from easyfabric.load.delivery.feed_files import chosen_files, unfinished_files
+from easyfabric.load.delivery.known_digests import KnownDigests
 from easyfabric.load.delivery.moved_files import without_copied_parts
 from easyfabric.load.step import Step
 from easyfabric.metadata.confidential import names_hidden_value, without_hidden_paths
@@ -36,16 +37,20 @@ def delivered_files(step: Step, *, keep_copies: bool = True) -> list[SourceFile]
     return files
 
 
-def delivered_files_or_none(step: Step, tables: BronzeTables, *, keep_copies: bool = True) -> list[SourceFile]:
+def delivered_files_or_none(
+    step: Step, tables: BronzeTables, *, keep_copies: bool = True, digests: KnownDigests | None = None
+) -> list[SourceFile]:
     """Return the delivered files. An empty folder is fine after the first load, as a source may remove loaded files."""
     try:
-        files = without_copied_parts(step, tables, delivered_files(step, keep_copies=keep_copies))
+        files = delivered_files(step, keep_copies=keep_copies)
     except NoFilesFound:
         if not tables.delivery.number and tables.history is None:
             raise
         _require_recent_delivery(step, tables)
         files = []
-    return chosen_files(step, tables.history, files)
+    if digests is not None:
+        digests.recall(files)
+    return chosen_files(step, tables.history, without_copied_parts(step, tables, files))
 
 
 def delivered_at(step: Step) -> datetime | None:

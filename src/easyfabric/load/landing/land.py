@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import replace
 from itertools import zip_longest
 
@@ -24,6 +25,7 @@ from easyfabric.load.delivery.feed_files import feed_records
 from easyfabric.load.delivery.file_modes import file_mode_of
 from easyfabric.load.delivery.file_modes.protocol import Batch
 from easyfabric.load.delivery.files import delivered_files, delivered_files_or_none
+from easyfabric.load.delivery.known_digests import KnownDigests
 from easyfabric.load.delivery.later_files import events_to_bring_forward
 from easyfabric.load.delivery.loaded_files import report_rows_that_stay
 from easyfabric.load.delivery.reading import StagedDelivery, origin_of
@@ -66,7 +68,8 @@ def load_landing(step: Step) -> None:
             entry.apply_missed_delivery(step, tables)
         load_by_notebook(step, table.bronze.replacement)
     elif table.loads_each_file_once:
-        _land_each(step, tables)
+        with closing(KnownDigests(step)) as digests:
+            _land_each(step, tables, delivered_files_or_none(step, tables, digests=digests))
     else:
         _land_together(step, tables)
     if not table.keep_history:
@@ -86,9 +89,8 @@ def _land_together(step: Step, tables: BronzeTables) -> None:
         _land(step, tables, delivery, files)
 
 
-def _land_each(step: Step, tables: BronzeTables) -> None:
+def _land_each(step: Step, tables: BronzeTables, delivered: Sequence[SourceFile]) -> None:
     file_mode = file_mode_of(step.table)
-    delivered = delivered_files_or_none(step, tables)
     if moved_files.record_loaded_otherwise(step, tables, delivered):
         tables = entry.without_pending_delivery(step)
     batches = file_mode.deliveries(step, delivered)
@@ -239,7 +241,8 @@ def _land(
     if late := count(step.duckdb, f"({read.late})") if read.late else 0:
         record_rejects(step, f"from ({read.late})")
         step.warn(f"Dropped {counted(late, 'late event')}, which Meta.dbo.rejects lists.")
-    files_read = [file for file in files if file.name in read.files]
+    names_read = set(read.files)
+    files_read = [file for file in files if file.name in names_read]
     loaded_parts, marks = file_mode_of(table).parts(files_read), moved_files.marks_of_parts(step, files_read)
     marks |= feed_records(files_read) | dict.fromkeys(map(outdated_record, read.outdated_columns), 1)
     delivery = replace(delivery, parts=len(loaded_parts), part_marks=len(marks))

@@ -4,15 +4,14 @@ The record only says which content an ETag stands for. Whether that content is l
 the record cannot go stale, and may be deleted at any time.
 """
 
-import json
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
 
-from easyfabric.errors import DeliveryRefused, LakehouseError
+from easyfabric.errors import DeliveryRefused
 from easyfabric.fingerprint import fingerprint
 from easyfabric.lake.stores import storage
+from easyfabric.lake.stores.json_cache import read_cache, write_cache
 from easyfabric.sources.connections.protocol import FileRequest
 from easyfabric.sources.model import SourceFile
 
@@ -59,7 +58,7 @@ def download_unknown(
     if not (request.table.loads_each_file_once and storage.is_remote(request.bronze_files) and is_ours):
         return [download(file) for file in listed]
     uri = f"{request.bronze_files}/_easyfabric/digests/{request.table.name}"
-    known = _read_record(uri)
+    known = read_cache(uri)
     keys = [str(fingerprint(file.name, file.size, file.modified.isoformat(), file.etag)) for file in listed]
     files = [
         _KnownFile(file, known[key], partial(download, file)) if file.etag and key in known else download(file)
@@ -67,13 +66,5 @@ def download_unknown(
     ]
     record = {key: file.digest() for key, file in zip(keys, files, strict=True)}
     if record != known and request.keep_copies:
-        # A record that cannot be written costs downloads, never rows.
-        with suppress(LakehouseError):
-            storage.write_remote(uri, json.dumps(record).encode())
+        write_cache(uri, record)
     return files
-
-
-def _read_record(uri: str) -> dict[str, str]:
-    with suppress(LakehouseError, ValueError, TypeError), storage.reader(uri) as file:
-        return dict(json.loads(file.read()))
-    return {}
