@@ -128,8 +128,10 @@ class RowSink(Generic[T]):
         if self.hold is not None:
             # A small file that is compressed may have very many rows, or very long ones.
             result = self.con.execute(f"select * from ({sql}) limit {_MOST_FETCHED_ROWS + 1}")
-            rows = next(_batches(iter(result.fetchone, None), _MOST_FETCHED_ROWS), [])
-            if result.fetchone() is None:
+            fetched = iter(result.fetchone, None)
+            rows = next(_batches(fetched, _MOST_FETCHED_ROWS), [])
+            # DuckDB takes no other query until all rows are fetched.
+            if not sum(1 for _ in fetched):
                 return self.hold(rows)
         return self._consume(sql)
 
