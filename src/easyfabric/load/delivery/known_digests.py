@@ -72,13 +72,16 @@ def _probe(folder: Path) -> os.stat_result | None:
     with suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".", dir=folder) as scratch:
-            path, seen = Path(scratch, "probe"), []
-            for content in (b"a", b"b"):
-                time.sleep(_TICK_SECONDS * len(seen))
-                path.write_bytes(content)
-                os.utime(path, (10**9, 10**9))
-                seen.append(_status(path))
-        before, after = seen
+            before = _overwritten(Path(scratch, "probe"))
+            time.sleep(_TICK_SECONDS)
+            after = _overwritten(Path(scratch, "probe"))
         if before.st_ino == after.st_ino != 0 and before.st_ctime_ns < after.st_ctime_ns != after.st_mtime_ns:
             return after
     return None
+
+
+def _overwritten(path: Path) -> os.stat_result:
+    """Write the file as a copy does that preserves the size and the modified time."""
+    path.write_bytes(b"probe")
+    os.utime(path, (10**9, 10**9))
+    return _status(path)
