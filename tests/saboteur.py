@@ -1,6 +1,6 @@
 """A build in a process of its own, which can be made to fail.
 
-    python saboteur.py PROJECT steps|dbt [--die-at BOUNDARY] [--largest-file BYTES]
+    python saboteur.py PROJECT steps|load|dbt [--die-at BOUNDARY] [--largest-file BYTES]
 
 The boundaries of a run are numbered from 0: just before each Delta commit, and just after it.
 """
@@ -52,7 +52,7 @@ def die_at(boundary):
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("project")
-    parser.add_argument("driver", choices=["steps", "dbt"])
+    parser.add_argument("driver", choices=["steps", "load", "dbt"])
     parser.add_argument("--die-at", type=int)
     parser.add_argument("--largest-file", type=int)
     arguments = parser.parse_args()
@@ -68,9 +68,10 @@ def main():
         resource.setrlimit(resource.RLIMIT_FSIZE, (arguments.largest_file,) * 2)
     print("ready", flush=True)
     sys.stdin.readline()
-    if arguments.driver == "dbt":
+    if arguments.driver != "steps":
+        os.environ["EASYFABRIC_PROJECT"] = arguments.project
         try:
-            easyfabric(["build", "--project-dir", arguments.project])
+            easyfabric(["build" if arguments.driver == "dbt" else "load"])
         finally:
             print("finished", flush=True)
     try:

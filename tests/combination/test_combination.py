@@ -17,6 +17,8 @@ STEPS = int(os.environ.get("COMBINATION_STEPS", "0"))
 FIRST, _, LAST = os.environ.get("COMBINATION_SEEDS", f"0-{len(MODES) - 1}").partition("-")
 LEFT_OUT = os.environ.get("COMBINATION_WITHOUT", "").split()
 FAVOURED = os.environ.get("COMBINATION_FAVOUR", "").split()
+# A command also sweeps, which takes as long as the steps, so only every third seed loads through one.
+DOORS = os.environ.get("COMBINATION_DOOR", "load steps steps").split()
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -66,7 +68,8 @@ def seed_and_mode(seed):
 def test_no_move_harms_a_row_or_shows_a_secret(tmp_path, monkeypatch, request, seed):
     if seed % 2:
         monkeypatch.setattr(live_rows, "FEWEST_VERSIONS_TO_CACHE", 2)
-    world, story = World(tmp_path / "project", seed, request.getfixturevalue), []
+    door = DOORS[sum(divmod(seed, len(MODES))) % len(DOORS)]
+    world, story = World(tmp_path / "project", seed, request.getfixturevalue, door), []
     # Starting a server takes as long as a few steps.
     steps = STEPS or (3 if world.source.fixtures else 6)
     try:
@@ -79,6 +82,6 @@ def test_no_move_harms_a_row_or_shows_a_secret(tmp_path, monkeypatch, request, s
                 moves.back_up(world)
                 story.append(f"    ({world.backups[-1].folder})")
     except (Exception, pytest.fail.Exception) as error:
-        replay = f"COMBINATION_SEEDS={seed} COMBINATION_STEPS={step}"
+        replay = f"COMBINATION_SEEDS={seed} COMBINATION_STEPS={step} COMBINATION_DOOR={door}"
         error.add_note("\n".join([f"{world.mode_name}. To replay, set {replay}", *story]))
         raise

@@ -1,5 +1,6 @@
 """A project with orders, their payments and three Gold tables, beside the model of what they should hold."""
 
+import json
 import os
 import random
 from collections import Counter
@@ -112,7 +113,8 @@ def files_below(folder):
 
 
 class World:
-    def __init__(self, root, seed, fixture):
+    def __init__(self, root, seed, fixture, door):
+        self.door = door
         self.chance, self.project = random.Random(seed), _Project(root)
         self.mode_name = list(MODES)[seed % len(MODES)]
         self.mode = MODES[self.mode_name]
@@ -233,10 +235,13 @@ class World:
         if self.mode.keeps_history and any(version.run == run for version in self.model.history.versions):
             self.undoable_runs.append(run)
         fails = only == TABLES and self.model.silver_fails()
-        with pytest.raises(ConversionFailed) if fails else nullcontext() as failure:
-            self.project.load(self.name, None, only, self.source.is_cut, run, restart_sequence=restarts)
-        if fails:
-            self.messages.append(str(failure.value))
+        if only == TABLES and self.door != "steps":
+            self._load_by_command(run, restarts, fails)
+        else:
+            with pytest.raises(ConversionFailed) if fails else nullcontext() as failure:
+                self.project.load(self.name, None, only, self.source.is_cut, run, restart_sequence=restarts)
+            if fails:
+                self.messages.append(str(failure.value))
         if fails or only != TABLES:
             self.stale |= {"Silver", "Gold"}
             return run
@@ -247,6 +252,22 @@ class World:
         self.stale, self.is_restored = set(), False
         self.names_in_gold = self.names
         return run
+
+    def _load_by_command(self, run, restarts, fails):
+        name = f"t_{self.name}"
+        switches = {"allow_deletes": self.source.is_cut, "restart_sequence": restarts}
+        variables = json.dumps({"run_id": run} | {switch: [name] for switch, is_on in switches.items() if is_on})
+        if self.door == "load":
+            self.command("load", name, "--vars", variables, codes=[int(fails)])
+        else:
+            # The test of a reference would need the other object, which this build leaves out.
+            tables = ["--select", f"tag:{name}", "--indirect-selection", "cautious"]
+            built = self.project.easyfabric("build", *tables, "--vars", variables)
+            self.messages.append(built.output)
+            assert built.code == fails, built.output
+        if fails:
+            silver = [load for table in TABLES[2:] for load in self.project.loads(self.name, table)[-1:]]
+            assert "refused" in [load["status"] for load in silver], self.messages[-1]
 
     def expect_refusal(self, cause=None):
         with pytest.raises(EasyFabricError, match=cause) as refusal:

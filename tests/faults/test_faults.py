@@ -1,6 +1,7 @@
 """After any fault, the next build ends with the tables of an undisturbed run.
 
-FAULT_ROUNDS multiplies the random cases, and FAULT_DRIVER=dbt runs every faulty build through dbt.
+FAULT_ROUNDS multiplies the random cases. The faulty builds take turns between the bare steps and `easyfabric load`,
+unless FAULT_DRIVER is steps, load or dbt.
 """
 
 import itertools
@@ -24,7 +25,7 @@ from easyfabric.load.delivery import reading
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs signals and resource limits")
 
 ROUNDS = int(os.environ.get("FAULT_ROUNDS", "1"))
-DRIVER = os.environ.get("FAULT_DRIVER", "steps")
+DRIVERS = [os.environ["FAULT_DRIVER"]] * 2 if os.environ.get("FAULT_DRIVER") else ["load", "steps"]
 COLUMNS = [column("id", "int", key=True), column("qty", "int")]
 DAYS = [
     (COLUMNS, "id,qty\n" + "".join(f"{n},{n}\n" for n in range(3000)) + "03000,bad\n"),
@@ -96,7 +97,7 @@ def attempt(undisturbed, tmp_path):
     return attempting
 
 
-def start(project, *faults, driver=DRIVER):
+def start(project, *faults, driver):
     process = project.start("python", REPOSITORY / "tests/saboteur.py", project.root, driver, *faults, forked=True)
     assert process.stdout.readline() == "ready\n"
     return process
@@ -107,7 +108,7 @@ def test_a_kill_at_each_commit_boundary(attempt, day):
     # In the quick run, only before each commit: the moment after one differs from that by files that nobody reads.
     for boundary in itertools.count(step=2 if ROUNDS == 1 else 1):
         with attempt(day) as project:
-            process = start(project, "--die-at", boundary)
+            process = start(project, "--die-at", boundary, driver=DRIVERS[day])
             output, _ = process.communicate("\n")
         if process.returncode != -signal.SIGKILL:
             break
@@ -117,10 +118,11 @@ def test_a_kill_at_each_commit_boundary(attempt, day):
 @pytest.mark.parametrize("seed", range(4 * ROUNDS))
 def test_a_kill_at_a_random_moment(attempt, seed):
     # A fast machine may finish before the moment comes, so it is halved until the kill meets a running build.
-    moment = random.Random(seed).uniform(0.05, 0.5) * (16 if DRIVER == "dbt" else 1)
+    driver = DRIVERS[seed // 2 % 2]
+    moment = random.Random(seed).uniform(0.05, 0.5) * {"steps": 1, "load": 2, "dbt": 16}[driver]
     for halvings in range(6):
         with attempt(seed % 2) as project:
-            process = start(project)
+            process = start(project, driver=driver)
             print(file=process.stdin, flush=True)
             time.sleep(moment / 2**halvings)
             process.kill()
@@ -130,7 +132,7 @@ def test_a_kill_at_a_random_moment(attempt, seed):
     assert (process.returncode, "finished" in output) == (-signal.SIGKILL, False), output
 
 
-@pytest.mark.parametrize(("day", "driver"), [(0, "dbt"), *[(0, DRIVER), (1, DRIVER)] * 2 * ROUNDS])
+@pytest.mark.parametrize(("day", "driver"), [(0, "dbt"), *[*itertools.product((0, 1), DRIVERS)] * ROUNDS])
 def test_two_builds_at_once(attempt, day, driver):
     with attempt(day) as project:
         project.generate()
@@ -150,11 +152,12 @@ def test_a_disk_that_takes_no_more(attempt, day, limit):
         assert re.search(r"^LakehouseError: .*File too large", output, re.MULTILINE), output
 
 
-def test_ctrl_c_stops_a_build_and_its_notebook(attempt):
+@pytest.mark.parametrize("driver", ["load", "dbt"])
+def test_ctrl_c_stops_a_build_and_its_notebook(attempt, driver):
     with attempt(1) as project:
         project.write("notebooks/Wait.py", "import os, time\nopen('pid', 'w').write(str(os.getpid()))\ntime.sleep(600)")
         project.define("stock", DAYS[1][0], ConversionViolationAction="setnull", MidBronzeNotebook={"Notebook": "Wait"})
-        process, pid = start(project, driver="dbt"), project.root / "pid"
+        process, pid = start(project, driver=driver), project.root / "pid"
         print(file=process.stdin, flush=True)
         while not (pid.exists() and pid.read_text()):
             assert process.poll() is None

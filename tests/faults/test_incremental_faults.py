@@ -12,6 +12,7 @@ from projects import REPOSITORY, STAMP, TABLES, Project, column
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs signals")
 
+DRIVER = os.environ.get("FAULT_DRIVER", "load")
 EVERY_BOUNDARY = int(os.environ.get("FAULT_ROUNDS", "1")) > 1
 COLUMNS = [column("sku", key=True), column("qty", "int"), column("mark", "int")]
 EXPECTED = {
@@ -62,7 +63,7 @@ def test_a_kill_at_each_commit_boundary(start, tmp_path):
     for boundary in itertools.count() if EVERY_BOUNDARY else range(0, 8, 2):
         project = Project(shutil.copytree(root, tmp_path / str(boundary)))
         process = project.start(
-            "python", REPOSITORY / "tests/saboteur.py", project.root, "steps", "--die-at", boundary, forked=True
+            "python", REPOSITORY / "tests/saboteur.py", project.root, DRIVER, "--die-at", boundary, forked=True
         )
         output, _ = process.communicate("\n")
         project.load("stock")
