@@ -29,10 +29,11 @@ REPOSITORY = Path(__file__).resolve().parent.parent
 ROUNDS = 3
 CHANGED_ROWS = 10_000
 CURSOR = {"LoadMode": "cursor", "CursorColumn": "seen"}
+WITHOUT_DBT = {"without_dbt": True}
 
 
-def from_database(folder: Path, url: str, programs: Path, **settings: object) -> Ours:
-    ours = Ours(folder, programs=programs)
+def from_database(folder: Path, url: str, programs: Path, without_dbt: bool = False, **settings: object) -> Ours:
+    ours = Ours(folder, programs=programs, without_dbt=without_dbt)
     connection = {"ConnectionName": "erp", "ConnectionPrefix": "erp", "ConnectionType": "database"}
     (folder / "metadata/Connections/erp.yaml").write_text(yaml.safe_dump(connection | {"ConnectionString": url}))
     ours.define(SourceTable="customers", **settings)
@@ -41,7 +42,7 @@ def from_database(folder: Path, url: str, programs: Path, **settings: object) ->
 
 def build(ours: Ours, **environment: str) -> Timing:
     with patch.dict(os.environ, environment):
-        return timed([ours.programs / "dbt", "build", "--profiles-dir", "profiles"], ours.folder)
+        return ours.run()
 
 
 def source_of(version: str, folder: Path) -> str:
@@ -138,6 +139,7 @@ def database(folder: Path, rows: int, earlier: str | None = None) -> None:
     with customers(folder, rows) as (url, source):
         full, cursors = Contenders(folder / "full", url), Contenders(folder / "cursors", url)
         full.add_ours("full load", {})
+        full.add_ours("full load without dbt", WITHOUT_DBT)
         if earlier:
             full.add_ours(f"full load of {earlier}", {}, EARLIER_PROGRAMS, PYTHONPATH=source_of(earlier, folder))
         full.add_dlt("connectorx", "replace")
@@ -151,6 +153,7 @@ def database(folder: Path, rows: int, earlier: str | None = None) -> None:
         report({name: [timing] for name, timing in full.run(source).items()}, "full load")
 
         cursors.add_ours("cursor", CURSOR | {"DetectDeletes": False})
+        cursors.add_ours("cursor without dbt", CURSOR | {"DetectDeletes": False} | WITHOUT_DBT)
         cursors.add_ours("cursor with its key check", CURSOR)
         cursors.add_dlt("connectorx", "merge")
         cursors.run(source)
@@ -159,7 +162,7 @@ def database(folder: Path, rows: int, earlier: str | None = None) -> None:
             change(number)
             rounds.append(cursors.run(source))
         print(f"{CHANGED_ROWS:,} changed rows")
-        report({name: [timings[name] for timings in rounds] for name in cursors.loads}, "cursor")
+        report({name: [timings[name] for timings in rounds] for name in cursors.loads}, "cursor without dbt")
 
 
 def report(timings: dict[str, list[Timing]], base: str) -> None:

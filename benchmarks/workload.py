@@ -96,9 +96,17 @@ def deliver(source: Path, target: Path) -> None:
 class Ours:
     name = "dbt-easyfabric"
 
-    def __init__(self, folder: Path, objects: int = 1, programs: Path = PROGRAMS, **settings: object) -> None:
-        """`settings` are DuckDB's."""
-        self.folder, self.programs = folder, programs
+    def __init__(
+        self,
+        folder: Path,
+        objects: int = 1,
+        programs: Path = PROGRAMS,
+        *,
+        without_dbt: bool = False,
+        **settings: object,
+    ) -> None:
+        """`settings` are DuckDB's. `without_dbt` runs `easyfabric load` instead of `dbt build`."""
+        self.folder, self.programs, self.without_dbt = folder, programs, without_dbt
         self.objects = [f"customers{number or ''}" for number in range(objects)]
         subprocess.run([programs / "easyfabric", "init", folder, "--empty"], check=True, capture_output=True)
         connection = {"ConnectionName": "erp", "ConnectionPrefix": "erp", "ConnectionType": "fabricfiles"}
@@ -115,11 +123,17 @@ class Ours:
             table = {"Connection": "erp", "SourceTable": f"{name}.csv", "Columns": columns, **settings}
             (self.folder / f"metadata/Objects/{name}.yaml").write_text(yaml.safe_dump({"Table": table}))
         self.generating = timed([self.programs / "easyfabric", "generate"], self.folder)
-        timed([self.programs / "dbt", "parse", "--profiles-dir", "profiles"], self.folder)
+        if not self.without_dbt:
+            timed([self.programs / "dbt", "parse", "--profiles-dir", "profiles"], self.folder)
 
     def load(self, file: Path) -> Timing:
         for name in self.objects:
             deliver(file, self.folder / f"lakehouse/Bronze/Files/erp/{name}.csv")
+        return self.run()
+
+    def run(self) -> Timing:
+        if self.without_dbt:
+            return timed([self.programs / "easyfabric", "load"], self.folder)
         return timed([self.programs / "dbt", "build", "--profiles-dir", "profiles"], self.folder)
 
     def table(self, layer: str, schema: str) -> Path:
