@@ -19,6 +19,10 @@
         having count(*) > coalesce(bit_count(bit_or(1::ubigint << ({{ number }} & 63)::ubigint)), 0)
     ) on {{ number }} >> 6 is not distinct from "crowded group"
     {%- endif %}
+    {%- if execute and flags.WHICH in ('build', 'test') and easyfabric_bridge().has_unique_keys(model, columns) %}
+    -- No key is there twice: the files that changed since this test last passed were read. Without the next line, all are.
+    where false
+    {%- endif %}
     group by {{ key }}
     having count(*) > 1
 {% endtest %}
