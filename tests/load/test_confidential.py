@@ -190,9 +190,7 @@ def test_such_a_name_is_hidden_while_files_are_listed(project, ssn, file):
     lakehouse = Lakehouse(described.config)
     init_logging(run_id="next")
     with duckdb.connect() as con:
-        report_unmatched_files(
-            con, lakehouse, RunLog(lakehouse), described.objects, ["t_people"], project.warnings.append
-        )
+        report_unmatched_files(con, lakehouse, RunLog(lakehouse), described, ["t_people"], project.warnings.append)
     assert "SourceOrder" in project.warnings[0] or "<hidden message" in project.warnings[0]
     assert "No object loads 1 new file" in project.warnings[-1]
     assert_kept(str(refusal.value) + told(project))

@@ -127,7 +127,7 @@ def test_new_files_that_match_no_object_are_warned_of_once(project):
         metadata, warnings = load_project(project.root), []
         lakehouse = Lakehouse(metadata.config)
         with open_database(project.root) as con:
-            report_unmatched_files(con, lakehouse, RunLog(lakehouse), metadata.objects, ["t_s"], warnings.append)
+            report_unmatched_files(con, lakehouse, RunLog(lakehouse), metadata, ["t_s"], warnings.append)
         project.load("s", only=BRONZE[:1])
         return warnings
 

@@ -138,9 +138,7 @@ def test_a_column_that_only_the_link_s_model_has_is_null_and_its_own_files_raise
     for name in ("model.json", "contact/2024.csv"):
         project.write(f"lakehouse/Bronze/Files/stock/{SECOND}/{name}", "x")
     with open_database(project.root) as con:
-        report_unmatched_files(
-            con, lakehouse, RunLog(lakehouse), metadata.objects, ["t_stock"], project.warnings.append
-        )
+        report_unmatched_files(con, lakehouse, RunLog(lakehouse), metadata, ["t_stock"], project.warnings.append)
     (warning,) = project.warnings
     assert f"1 new file in Bronze/Files: 'stock/{SECOND}/contact/2024.csv'" in warning
 

@@ -74,7 +74,7 @@ def look_for_other_files_and_load(project):
     metadata = load_project(project.root)
     log = RunLog(lakehouse := Lakehouse(metadata.config))
     with open_database(project.root) as con:
-        report_unmatched_files(con, lakehouse, log, metadata.objects, ["t_s"], project.warnings.append)
+        report_unmatched_files(con, lakehouse, log, metadata, ["t_s"], project.warnings.append)
     log.flush()
     project.load("s", only=BRONZE[:1])
 

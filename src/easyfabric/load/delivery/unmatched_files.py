@@ -18,7 +18,8 @@ from easyfabric.lake.read import relation
 from easyfabric.lake.snapshot import open_table
 from easyfabric.lake.stores import storage
 from easyfabric.metadata.confidential import HIDDEN, hidden_names, names_hidden_value
-from easyfabric.metadata.model import TableObject
+from easyfabric.metadata.model import Project, TableObject
+from easyfabric.metadata.project import read_project
 from easyfabric.metadata.traits.file_types import FILE_TYPES
 from easyfabric.runlog import LOG_COLUMNS, RunLog, log_table
 from easyfabric.runlog.identity import current_identity
@@ -45,16 +46,17 @@ def report_unmatched_files(
     con: duckdb.DuckDBPyConnection,
     lakehouse: Lakehouse,
     log: RunLog,
-    objects: Sequence[TableObject],
+    project: Project,
     built: Collection[str],
     show_warning: Callable[[str], None],
     started: datetime | None = None,
 ) -> None:
     """Look in the folders of the `built` objects for files that came after their previous load and match no object.
 
-    `objects` includes the inactive ones, whose files are left out on purpose. Loads since `started` belong to
-    this run, as those of its other shards do.
+    The files of inactive objects are left out on purpose. Loads since `started` belong to this run, as those of its
+    other shards do.
     """
+    objects = project.objects
     readers = [table for table in objects if table.connection.traits.reads_in_place and "Bronze" in table.layers]
     # A notebook that replaces the load may read any file in its folder.
     by_notebook = {table.bronze_folder for table in readers if table.bronze.replacement}
@@ -69,16 +71,24 @@ def report_unmatched_files(
         with suppress(*_UNREADABLE):
             files = _files_in(lakehouse.files("Bronze"), folder)
             unmatched, matched = _unmatched(list(files), folder, objects)
-            still_unmatched = set(map(fingerprint, unmatched))
-            for loss in earlier:
-                is_known = loss.facts.get("folder") == folder and "digests_left_out" not in loss.facts
-                if is_known and still_unmatched.isdisjoint(loss.facts["digests"]):
-                    close_loss(log, loss, "the files are gone, or an object loads them")
-            if not unmatched:
+            losses = [loss for loss in earlier if loss.facts.get("folder") == folder]
+            if project.unread_sources is not None:
+                # A file that another object names is left to that object's load.
+                unmatched = {name for name in unmatched if not _is_named(name, folder, project.unread_sources)}
+            if not unmatched and not losses:
                 continue
             own = [table for table in readers if table.bronze_folder == folder]
             since = _previous_load(con, logs, [table.name for table in own], started)
-            if new := sorted(name for name in unmatched if files[name] > since):
+            new = sorted(name for name in unmatched if files[name] > since)
+            if project.unread_sources is not None and (new or losses):
+                # Any object that was not read may load these files.
+                whole, _ = read_project(project.config.root)
+                return report_unmatched_files(con, lakehouse, log, whole, built, show_warning, started)
+            still_unmatched = set(map(fingerprint, unmatched))
+            for loss in losses:
+                if "digests_left_out" not in loss.facts and still_unmatched.isdisjoint(loss.facts["digests"]):
+                    close_loss(log, loss, "the files are gone, or an object loads them")
+            if new:
                 show_warning(_message(new, readers))
                 arrived = [name for name in matched if files[name] > since]
                 # What lies in a folder before its first load is yet to be described.
@@ -86,6 +96,11 @@ def report_unmatched_files(
                     facts = {"folder": folder, "digests": list(map(fingerprint, missed))}
                     may_quote = {table.name: hidden_names(table) for table in own}
                     log_loss(log, _message(missed, readers), None, **facts, may_quote=may_quote)
+
+
+def _is_named(name: str, folder: str, source_tables: Collection[str]) -> bool:
+    name = name.removeprefix(f"{folder}/")
+    return name in source_tables or name.rpartition(".")[0] in source_tables
 
 
 def _message(names: Sequence[str], objects: Sequence[TableObject]) -> str:
@@ -133,9 +148,10 @@ def _files_in(bronze_files: str, folder: str) -> dict[str, datetime]:
         return {f"{folder}/{file.name}".lstrip("/"): file.modified for file in stored}
     files = {}
     for parent, _, names in os.walk(Path(bronze_files, folder)):
-        for path in (Path(parent, name) for name in names):
-            modified = datetime.fromtimestamp(path.lstat().st_mtime, UTC)
-            files[path.relative_to(bronze_files).as_posix()] = modified
+        below = Path(parent).relative_to(bronze_files).as_posix()
+        for name in names:
+            modified = datetime.fromtimestamp(os.lstat(f"{parent}/{name}").st_mtime, UTC)
+            files[f"{below}/{name}".removeprefix("./")] = modified
     return files
 
 

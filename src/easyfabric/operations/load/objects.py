@@ -10,14 +10,15 @@ from typing import Any
 from duckdb import DuckDBPyConnection
 
 from easyfabric.engines.database import open_like_a_build
-from easyfabric.errors import EasyFabricError
+from easyfabric.errors import EasyFabricError, MetadataError
 from easyfabric.lake.lakehouse import Lakehouse
 from easyfabric.load.delivery.unmatched_files import report_unmatched_files
 from easyfabric.maintenance.counting import Count
 from easyfabric.maintenance.scope import scope_of
-from easyfabric.metadata import load_project
+from easyfabric.metadata import load_config, load_project
 from easyfabric.metadata.dbt_files import clean_targets, project_variables
 from easyfabric.metadata.model import Project, TableObject
+from easyfabric.metadata.project import read_related
 from easyfabric.metadata.targets import named_target, read_profile
 from easyfabric.operations.load.run import Run, flush_or_warn
 from easyfabric.operations.load.schedule import Schedule
@@ -28,7 +29,7 @@ from easyfabric.report.summary import Summary
 from easyfabric.runlog import start_run
 from easyfabric.runlog.identity import current_identity
 from easyfabric.sql.load_order import shard_numbers, waits
-from easyfabric.sql.other_objects import require_no_circle
+from easyfabric.sql.other_objects import names_in_filters, require_no_circle
 from easyfabric.wording import counted
 
 
@@ -58,8 +59,8 @@ def load_objects(
     try:
         variables = {**project_variables(root), **request.variables}
         start_run(load_runs.LOG_SOURCE, own_id, variables)
-        project = load_project(root)
-        run = Run(Lakehouse(project.config), variables, clean_targets(root), show_warning)
+        run = Run(Lakehouse(load_config(root)), variables, clean_targets(root), show_warning)
+        project = _related_objects(run, request.names) if request.names else load_project(root)
         with open_like_a_build(root) as con:
             try:
                 return _load(run, con, project, request, _shard_facts(request, own_id), started, show_error)
@@ -68,6 +69,18 @@ def load_objects(
     except (EasyFabricError, OSError) as error:
         log_failed_start(root, error, _shard_facts(request, own_id))
         raise
+
+
+def _related_objects(run: Run, names: Sequence[str]) -> Project:
+    """Read what a load of these objects needs, so that it takes no longer in a large project."""
+    root = run.lakehouse.config.root
+    wanted = {*map(str.lower, names), *run.named_in_variables, *run.lakehouse.objects_with_erasures}
+    project, errors = read_related(root, wanted, names_in_filters)
+    if errors:
+        raise MetadataError(errors)
+    has_order = any(layer.load_order is not None for t in project.objects for layer in (t.bronze, t.silver))
+    # Through its load order, one named object may wait for an object that was not read, and that for another.
+    return load_project(root) if has_order and len(names) > 1 else project
 
 
 def log_failed_start(root: Path, error: Exception, shard: Mapping[str, Any]) -> None:
@@ -135,7 +148,7 @@ def _sweep(
     only: Sequence[TableObject] | None,
     started: datetime | None = None,
 ) -> list[Count]:
-    report_unmatched_files(con, run.lakehouse, run.log, project.objects, tried, run.show_warning, started)
+    report_unmatched_files(con, run.lakehouse, run.log, project, tried, run.show_warning, started)
     return run.closing_sweep(con, lambda: scope_of(project, only)) or []
 
 

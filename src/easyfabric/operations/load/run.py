@@ -26,6 +26,7 @@ from easyfabric.sql.objects import OBJECT_TABLES
 # A commit for each log row would double the time of a build of small objects.
 _SECONDS_BETWEEN_FLUSHES = 5
 _MOST_CAUSES_NAMED = 3
+_ONE_RUN_VARIABLES = ("allow_deletes", "full_load", "restart_sequence", "drop_late_events")
 
 
 class Run:
@@ -49,6 +50,10 @@ class Run:
     def _named_by(self, variable: str) -> list[str]:
         """Return the objects for which this command sets a one-run variable."""
         return [name.lower() for name in as_list(self.variables.get(variable)) or []]
+
+    @property
+    def named_in_variables(self) -> set[str]:
+        return {name for variable in _ONE_RUN_VARIABLES for name in self._named_by(variable)}
 
     def require_fitting_variables(self, active: Mapping[str, TableObject]) -> None:
         cursors = [name for name, table in active.items() if table.load_traits.reads_from_cursor]

@@ -87,7 +87,7 @@ def _warn_of_files_and_metadata(session: Session) -> None:
     if not (built := run.tried_in_bronze):
         return
     project = load_project(run.root)
-    report_unmatched_files(session.con, run.lakehouse, run.log, project.objects, built, show_warning)
+    report_unmatched_files(session.con, run.lakehouse, run.log, project, built, show_warning)
     # `generate` shows these before the build, and plain dbt never does.
     if project.warnings and (end := build_end()):
         listed = counted(len(project.warnings), "warning")
