@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that --help is quick."""
 
+import gc
 import io
 import sys
 from typing import Any
@@ -32,6 +33,10 @@ from easyfabric.fabric_runtime import require_current_libraries
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        # By default, Python would spend a tenth of a short command on searching new modules and metadata for garbage.
+        usual = gc.get_threshold()
+        gc.set_threshold(20_000)
+        ctx.call_on_close(lambda: gc.set_threshold(*usual))
         try:
             with plain_interrupts():
                 return super().invoke(ctx)
