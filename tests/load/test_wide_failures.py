@@ -23,3 +23,6 @@ def test_each_failure_in_a_wide_table_is_named_with_its_own_value_and_key(projec
     assert set(project.rows("Meta.dbo", "rejects", "column_name", "value", "row_key", "target_type")) == {
         (f"c{n}", f"x{n}", f'{{"id":"{n % 3}"}}', "int") for n in range(len(NAMES))
     }
+    assert project.rows("Silver.dbo", "wide", "id", *NAMES) == [
+        (str(row), *(int(value) if value.isdigit() else None for value in values)) for row, values in enumerate(cells)
+    ]

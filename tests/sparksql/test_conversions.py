@@ -205,3 +205,14 @@ def test_many_columns_of_one_type_fail_where_each_does_alone(con, target, cases)
     expected = {row: tuple(fails[(row + shift) % len(texts)] for shift in range(20)) for row in range(len(texts))}
     assert sql.count("list_transform") == 1
     assert found == {row: flags for row, flags in expected.items() if any(flags)}
+
+
+@pytest.mark.parametrize(("target", "cases"), CONVERSIONS, ids=[str(target.type) for target, _ in CONVERSIONS])
+def test_a_list_of_texts_converts_as_each_does_alone(con, target, cases):
+    con.execute(f"create or replace table bronze as select unnest(?::varchar[]) as {quote(target.name)}", [[*cases]])
+    alone = f"select {convert_column(target, {}).value} from bronze"
+    listed = (
+        f"select unnest(list_transform(list({quote(target.name)}), {DUCKDB.conversion_lambda(target)})) from bronze"
+    )
+    first, second = (con.sql(sql).project("typeof(#1), #1::varchar").fetchall() for sql in (alone, listed))
+    assert first == second

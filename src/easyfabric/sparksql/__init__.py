@@ -16,7 +16,7 @@ from easyfabric.sparksql.contract import TranslationError as TranslationError
 from easyfabric.sparksql.hints import conversion_hint as conversion_hint
 from easyfabric.sparksql.macros import install as install
 from easyfabric.sparksql.onspark import convert_text_on_spark as convert_text_on_spark
-from easyfabric.sparksql.plain import convert_text
+from easyfabric.sparksql.plain import convert_text as convert_text
 from easyfabric.sqltext import quote
 
 __all__ = ["evaluate"]

@@ -45,6 +45,11 @@ class SqlDialect:
         text = self.quote("any text")
         return None if column.silver_expression else f"lambda {text}: {sparksql.text_fails(text, column)}"
 
+    def conversion_lambda(self, column: Column) -> str | None:
+        """Return a function that casts a text as the column does."""
+        text = self.quote("any text")
+        return None if column.silver_expression else f"lambda {text}: {sparksql.convert_text(text, column)}"
+
     def condition(self, rule: Expectation, names: Names, types: Mapping[str, str], ansi: bool) -> Guarded:
         """Return SQL on typed Silver values. Its value says whether the rule's condition is false."""
         from easyfabric.sparksql.conditions import translate_condition

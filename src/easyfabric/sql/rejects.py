@@ -1,17 +1,15 @@
 """Failed conversions and breaches as rows of Meta.dbo.rejects. The rejects are always selected on DuckDB."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 from easyfabric.metadata.model import STAMP
 from easyfabric.sql.dialect import SqlDialect
 from easyfabric.sql.expectations import Rule, RulePlan
-from easyfabric.sql.silver import Conversion, SilverPlan
+from easyfabric.sql.silver import Conversion, SilverPlan, by_shared_lambda
 from easyfabric.sqltext import literal, quote
 
 # DuckDB compares each test in a select list with every other, and binds every column of a relation for each query.
 _COLUMNS_AT_ONCE = 40
-_WORTH_A_LIST = 20
 
 
 def in_groups(conversions: Sequence[Conversion]) -> list[Sequence[Conversion]]:
@@ -23,12 +21,11 @@ def failing_rows(dialect: SqlDialect, conversions: Sequence[Conversion], rows: s
 
     Store the result before filtering it: DuckDB would compute a list of flags again for each flag in a condition.
     """
-    shared, alone = _by_shared_test(dialect, conversions)
+    shared, alone = by_shared_lambda(conversions, dialect.failure_lambda)
     any_failed, lists, flags = [dialect.quote(conversion.flag) for conversion in alone], [], []
     for group in in_groups(alone):
         tests = ", ".join(f"{conversion.sql.failed} as {dialect.quote(conversion.flag)}" for conversion in group)
         rows = f"(select *, {tests} from {rows}) as flagged"
-    # Over a list of columns, DuckDB binds a test and compiles its regular expressions once.
     for test, alike in shared.items():
         name, texts = quote(f"flags of {alike[0].name}"), ", ".join(quote(each.column.name) for each in alike)
         rows = f"(select *, list_transform([{texts}], {test}) as {name} from {rows}) as flagged"
@@ -37,22 +34,6 @@ def failing_rows(dialect: SqlDialect, conversions: Sequence[Conversion], rows: s
         flags += [f"{name}[{position}] as {quote(each.flag)}" for position, each in enumerate(alike, start=1)]
     outputs = f"* exclude ({', '.join(lists)}), {', '.join(flags)}" if lists else "*"
     return f"select {outputs} from {rows} where {' or '.join(any_failed)}"
-
-
-def _by_shared_test(
-    dialect: SqlDialect, conversions: Sequence[Conversion]
-) -> tuple[dict[str, list[Conversion]], list[Conversion]]:
-    """Return the conversions of each test that many of them have in common, and all the others."""
-    tests = [dialect.failure_lambda(conversion.column) for conversion in conversions]
-    uses = Counter(tests)
-    shared: dict[str, list[Conversion]] = {}
-    alone = []
-    for test, conversion in zip(tests, conversions, strict=True):
-        if test and uses[test] >= _WORTH_A_LIST:
-            shared.setdefault(test, []).append(conversion)
-        else:
-            alone.append(conversion)
-    return shared, alone
 
 
 def conversion_rejects(plan: SilverPlan, conversions: Sequence[Conversion], failures: str) -> str:

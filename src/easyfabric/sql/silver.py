@@ -1,5 +1,7 @@
 """From Bronze strings to Silver's types."""
 
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,6 +19,7 @@ from easyfabric.sql.versions import Versions
 _VERSION = 1
 # Equal values of these types always print alike, which 0.0 and -0.0 do not.
 _ONE_TEXT_FORM = ("string", "smallint", "int", "bigint", "decimal", "date", "boolean")
+_WORTH_A_LIST = 20
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,25 @@ class Conversion:
     def flag(self) -> str:
         """The name of the column that says whether this conversion fails in a row."""
         return f"failed {self.name}"
+
+
+def by_shared_lambda(
+    conversions: Sequence[Conversion], lambda_of: Callable[[Column], str | None]
+) -> tuple[dict[str, list[Conversion]], list[Conversion]]:
+    """Return the conversions of each lambda that many of them have in common, and all the others.
+
+    Over a list of columns, DuckDB binds a lambda and compiles its regular expressions once.
+    """
+    lambdas = [lambda_of(conversion.column) for conversion in conversions]
+    uses = Counter(lambdas)
+    shared: dict[str, list[Conversion]] = {}
+    alone = []
+    for function, conversion in zip(lambdas, conversions, strict=True):
+        if function and uses[function] >= _WORTH_A_LIST:
+            shared.setdefault(function, []).append(conversion)
+        else:
+            alone.append(conversion)
+    return shared, alone
 
 
 class SilverPlan:
@@ -114,9 +136,17 @@ class SilverPlan:
     def is_volatile(self, scope: Filter | None) -> bool:
         return any(conversion.sql.volatile for conversion in self.conversions) or bool(scope and scope.volatile)
 
-    def converted(self, rows: str) -> str:
+    def converted(self, rows: str, *, in_lists: bool = False) -> str:
+        """With `in_lists`, many columns that convert alike share one cast. That binds sooner, and is harder to read."""
         quote = self.dialect.quote
-        values = {conversion.name: conversion.sql.value for conversion in self.conversions}
+        values, lists = {conversion.name: conversion.sql.value for conversion in self.conversions}, []
+        shared = by_shared_lambda(self.conversions, self.dialect.conversion_lambda)[0] if in_lists else {}
+        for function, alike in shared.items():
+            name, texts = quote(f"values like {alike[0].name}"), self.dialect.listed(each.column.name for each in alike)
+            lists.append(f"list_transform([{texts}], {function}) as {name}")
+            values |= {each.name: f"{name}[{position}]" for position, each in enumerate(alike, start=1)}
+        if lists:
+            rows = f"(select *, {', '.join(lists)} from {rows}) as with_lists"
         if self.table.keep_history and self.has_typed_key:
             values[SOURCE_KEY] = key_text([quote(name) for name in self.table.key])
         names = self.history_types if self.table.keep_history else self.current_types

@@ -64,6 +64,9 @@ class SparkDialect(SqlDialect):
     def failure_lambda(self, column: Column) -> None:
         """Spark tests each column by itself."""
 
+    def conversion_lambda(self, column: Column) -> None:
+        """Spark casts each column by itself."""
+
     def _safe_cast(self, sql: str, raises: str, type_name: str) -> str:
         # The cast is inside, as an optimiser may turn a CASE of booleans into an AND that evaluates both sides.
         cast = f"cast({sql} as {type_name})"

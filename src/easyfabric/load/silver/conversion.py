@@ -30,7 +30,7 @@ class Failures:
 def convert(step: Step, plan: SilverPlan, rows: str, schema: str) -> tuple[Staged, Failures | None]:
     step.engine.isolate_failures(rows, [conversion.sql.failed for conversion in plan.conversions])
     types = plan.history_types if schema == "his" else plan.current_types
-    staged = step.engine.stage(plan.converted(rows), step.location("Silver", schema), types)
+    staged = step.engine.stage(plan.converted(rows, in_lists=True), step.location("Silver", schema), types)
     return staged, find_failures(step, plan.conversions, rows, staged)
 
 
