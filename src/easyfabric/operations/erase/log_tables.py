@@ -6,7 +6,7 @@ from easyfabric.load.erasure.files import registered_texts
 from easyfabric.load.erasure.shared_tables import REJECT_ID, rejects_by_key, rejects_condition, scrubbed_log_rows
 from easyfabric.load.step import Step
 from easyfabric.metadata.model import STAMP
-from easyfabric.operations.erase.subjects import Phrases, Subjects
+from easyfabric.operations.erase.subjects import Phrases, Subjects, any_is_among
 from easyfabric.sql.dialect import DUCKDB
 from easyfabric.sqltext import literal, quote
 
@@ -60,8 +60,9 @@ def their_rejects(step: Step, subjects: Subjects, rejects: str) -> tuple[str, in
         else:
             texts = step.duckdb.rows(f'select distinct "reject value" from {keyed} where "reject value" is not null')
             quoting = registered_texts(step, {"text": [text for (text,) in texts if subjects.mentions.found_in(text)]})
-            by_key = (f"{quote(name)} in (from {subjects.values})" for name in names)
-            is_theirs = " or ".join([f'"reject value" in (from {quoting})', *by_key])
+            is_theirs = (
+                f'"reject value" in (from {quoting}) or {any_is_among(list(map(quote, names)), subjects.values)}'
+            )
         tests.append(f'{REJECT_ID} in (select "reject id" from {keyed} as reject where {is_theirs})')
     own = f"objectname = {literal(step.table.name)}"
     found, rows = step.duckdb.spool(f"select {REJECT_ID} from {rejects} where {own} and ({' or '.join(tests)})")

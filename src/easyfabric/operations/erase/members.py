@@ -21,7 +21,7 @@ from easyfabric.load.models.query_input import Input, Path
 from easyfabric.load.step import Step
 from easyfabric.metadata.model import STAMP, Column, Project
 from easyfabric.operations.erase.dimension_query import DimensionQuery, member_texts, opened_query
-from easyfabric.operations.erase.subjects import Subjects
+from easyfabric.operations.erase.subjects import Subjects, any_is_among
 from easyfabric.operations.followers import objects_read
 from easyfabric.operations.stored_models import Model
 from easyfabric.sql.dialect import DUCKDB
@@ -155,7 +155,7 @@ class MemberFinder:
             if not self._is_own(each) or each.path[0] == "bronze":
                 return f"from {each.rows} where {self._theirs(each, if_none='true')}"
             versions = f"(from {self.subjects.rows} where coalesce({quote(STAMP)} > 0, true))"
-            converted = SilverPlan(self.step.table, DUCKDB).converted(versions)
+            converted = SilverPlan(self.step.table, DUCKDB).converted(versions, in_lists=True)
             return f"select {DUCKDB.listed(each.types)} from ({converted})"
 
         with suppress(duckdb.Error, EasyFabricError):
@@ -217,7 +217,10 @@ class MemberFinder:
         if self._reads_object(path):
             columns = {column.name.lower() for column in self.step.table.bronze_columns if not column.is_key}
             alike = [quote(name) for name in types if name.lower() in columns]
-            evidence += [f"cast({name} as varchar) in (select {name} from {subjects.rows})" for name in alike]
+            # The number keeps a value from matching that of another column.
+            if cells := [f"'{number} ' || cast({name} as varchar)" for number, name in enumerate(alike)]:
+                theirs = f"(select unnest([{', '.join(cells)}]) as value from {subjects.rows})"
+                evidence.append(any_is_among(cells, theirs))
         return f"coalesce({is_listed} and ({' or '.join(evidence)}), false)"
 
     def _has_same_keys(self, table: Input) -> bool:
@@ -273,12 +276,12 @@ class MemberFinder:
 
 def _made_of(key_types: Mapping[str, str], column: Column, rows: str) -> str:
     """Return SQL for a row that has, in these columns, a value of `column` in `rows`."""
-    pieces = [
-        rf"[{cell}, regexp_replace({cell}, '^\D*0*', ''), regexp_replace({cell}, '^\w*\W', '')] "
-        rf"|| regexp_split_to_array({cell}, '[\W_]')"
-        for cell in (f"cast({quote(name)} as varchar)" for name in key_types)
-    ]
+    cells, cell = ", ".join(f"cast({quote(name)} as varchar)" for name in key_types), '"one cell"'
+    pieces = (
+        rf"flatten(list_transform([{cells}], lambda {cell}: [{cell}, regexp_replace({cell}, '^\D*0*', ''), "
+        rf"regexp_replace({cell}, '^\w*\W', '')] || regexp_split_to_array({cell}, '[\W_]')))"
+    )
     # The SQL may trim a text key, or cast it to a number or a date.
     spellings = ", ".join([quote(column.name), usual(column), *under_later_settings(column).values()])
     forms = f"select unnest([text, md5(text), sha256(text)]) from (select unnest([{spellings}]) as text from {rows})"
-    return f"exists (from unnest({' || '.join(pieces)}) as pieces (piece) where piece in ({forms}))"
+    return f"exists (from unnest({pieces}) as pieces (piece) where piece in ({forms}))"

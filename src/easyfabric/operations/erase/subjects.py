@@ -23,6 +23,9 @@ _SHORTEST_TEXT = 4
 _FEWEST_DIGITS = 6
 # Messages cut values off, none before this length.
 _LONGEST_QUOTED = 30
+# A join for each column is quickest for each row, but DuckDB takes 20 seconds to plan 500 of them.
+_MOST_JOINS = 40
+_BUCKETS = 2**14
 _WORD = re.compile(r"\w+")
 
 
@@ -71,8 +74,22 @@ class Subjects:
 
     def value_condition(self, types: Mapping[str, str]) -> str:
         names = (quote(name) for name in types if name.lower() != STAMP.lower())
-        tests = [f"coalesce(cast({name} as varchar) in (from {self.values}), false)" for name in names]
+        return any_is_among([f"cast({name} as varchar)" for name in names], self.values)
+
+
+def any_is_among(texts: Sequence[str], values: str) -> str:
+    """Return SQL for whether any of `texts` is in the relation `values`, whose one column is `value`."""
+    if len(texts) <= _MOST_JOINS:
+        tests = [f"coalesce({text} in (from {values}), false)" for text in texts]
         return f"({' or '.join(tests) or 'false'})"
+    # A lambda may hold no subquery, so it is given the values as a hash table: a list with a list for each bucket.
+    buckets = (
+        f"select list(bucket order by slot) from (select slot, list(value) as bucket from range({_BUCKETS}) "
+        f"as slots (slot) left join {values} on hash(value) % {_BUCKETS} = slot group by slot)"
+    )
+    is_among = f'list_contains("all buckets"[(hash("one text") % {_BUCKETS})::bigint + 1], "one text")'
+    found = f'list_contains(list_transform("all texts", lambda "one text": {is_among}), true)'
+    return f'invoke(lambda "all texts", "all buckets": {found}, [{", ".join(texts)}], ({buckets}))'
 
 
 def find_subjects(step: Step, request: Request) -> Subjects:
