@@ -31,6 +31,7 @@ NO_VALUE = -(2**63)
 # Our own compactions say so under this key, because delta-rs calls each commit of ours a WRITE.
 KEEPS_ROWS_KEY = "easyfabric.keepsRows"
 
+_COLUMNS_WITH_STATISTICS = 32
 _OPERATIONS_THAT_KEEP_ROWS = frozenset(
     {"OPTIMIZE", "REORG", "VACUUM START", "VACUUM END", "SET TBLPROPERTIES", "UNSET TBLPROPERTIES"}
     | {"ADD COLUMN", "ADD COLUMNS", "UPDATE FIELD METADATA", "UPDATE TABLE METADATA", "COMPUTE STATS"}
@@ -107,7 +108,11 @@ class Snapshot:
         return {field["name"]: from_schema_type(field["type"]) for field in self.fields}
 
     def stored_name(self, name: str) -> str | None:
-        return next((stored for stored in self.columns if stored.lower() == name.lower()), None)
+        return self._by_lower_name.get(name.lower())
+
+    @cached_property
+    def _by_lower_name(self) -> dict[str, str]:
+        return {name.lower(): name for name in reversed(self.columns)}
 
     @cached_property
     def properties(self) -> dict[str, str]:
@@ -149,6 +154,8 @@ class Snapshot:
             return [None] * actions.num_rows
 
         bounds = [values(side, stamp) if stamp else [None] * actions.num_rows for side in ("min", "max")]
+        is_left_out = self.has_plain_layout and stamp in list(self.columns)[_COLUMNS_WITH_STATISTICS:]
+        logged = self.stored.logged_bounds(self.table, stamp) if stamp and is_left_out else {}
         return tuple(
             DataFile(
                 unquote(path),
@@ -156,7 +163,7 @@ class Snapshot:
                 rows,
                 deleted=vector["cardinality"] if vector else 0,
                 deletion_vector=json.dumps(vector, sort_keys=True) if vector else None,
-                stamps=None if low is None or high is None else (low, high),
+                stamps=logged.get(path) if low is None or high is None else (low, high),
             )
             for path, size, rows, vector, low, high in zip(
                 values("path"),

@@ -21,7 +21,7 @@ import pyarrow as pa
 from deltalake import DeltaTable
 
 from easyfabric.errors import TableNotFound
-from easyfabric.lake.log.replay import LOG, log_segment, version_of
+from easyfabric.lake.log.replay import LOG, log_segment, read_actions, version_of
 from easyfabric.lake.scratch import scratch_folder
 from easyfabric.lake.stores import storage
 from easyfabric.lake.stores.paths import unsupported_text
@@ -79,6 +79,20 @@ class TableVersion:
     def add_actions(self) -> pa.Table:
         assert self._delta is not None
         return add_actions(self._delta)
+
+    def logged_bounds(self, table: Table, column: str) -> dict[str, tuple[int, int]]:
+        """Return an integer column's bounds by the path of each file. delta-rs gives only those of 32 columns."""
+        bounds = {}
+        for name, _ in self.segment.files if self.segment else ():
+            # Without its bounds a file is read, so a log that was cleaned meanwhile only costs time.
+            with suppress(OSError, ValueError, KeyError):
+                data = self.content.get(name) or Path(table.uri, LOG, name).read_bytes()
+                for added in filter(None, (action.get("add") for action in read_actions(name, data, ["add"]))):
+                    statistics = json.loads(added.get("stats") or "{}")
+                    low, high = ((statistics.get(side) or {}).get(column) for side in ("minValues", "maxValues"))
+                    if type(low) is int and type(high) is int:
+                        bounds[added["path"]] = low, high
+        return bounds
 
     def take_handle(self) -> DeltaTable | None:
         """Hand delta-rs's open table to a commit.
