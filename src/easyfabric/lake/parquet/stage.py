@@ -20,9 +20,12 @@ DIRECT_LAKE_ROWS = 2**20
 _FOOTER = ", ".join(f"{literal(key)}: {literal(value)}" for key, value in SPARK_FOOTER.items())
 # No Delta reader needs the Bloom filters.
 _OPTIONS = f"format parquet, return_stats, write_bloom_filter false, kv_metadata {{{_FOOTER}}}"
-# A smaller dictionary gives up sooner on columns of distinct values. Files are kept small, as a load rewrites them
-# whole.
-_QUICK_TO_WRITE = "dictionary_size_limit 8192, file_size_bytes '32MB'"
+# Files are kept small, as a load rewrites them whole.
+_SMALL_FILES = "file_size_bytes '32MB'"
+# A smaller dictionary gives up sooner on columns of distinct values. But each column then fills memory of that size,
+# however few rows it has.
+_SMALL_DICTIONARY = "dictionary_size_limit 8192"
+_MOST_SMALL_DICTIONARIES = 100
 # DuckDB's own limit gives a dictionary to each column with up to a fifth as many distinct values as rows.
 _FOR_DIRECT_LAKE = f"row_group_size {DIRECT_LAKE_ROWS}"
 _INTEGERS = ("TINYINT", "SMALLINT", "INTEGER", "BIGINT")
@@ -86,7 +89,8 @@ def stage(
     # Without an order to keep, each thread ends with a short row group of its own.
     order = f"preserve_order {direct_lake or in_order}"
     file_size = "row_groups_per_file 1" if small_files else "file_size_bytes '256MB'"
-    options = f"{_OPTIONS}, {order}, {f'{_FOR_DIRECT_LAKE}, {file_size}' if direct_lake else _QUICK_TO_WRITE}"
+    quick = f"{_SMALL_FILES}, {_SMALL_DICTIONARY}" if len(types) <= _MOST_SMALL_DICTIONARIES else _SMALL_FILES
+    options = f"{_OPTIONS}, {order}, {f'{_FOR_DIRECT_LAKE}, {file_size}' if direct_lake else quick}"
     written = con.execute(f"copy (\n{sql}\n) to {literal(str(folder / uuid.uuid4().hex))} ({options})").fetchall()
     files = [StagedFile(path, size, rows, _statistics(stats, types)) for path, rows, size, _, stats, *_ in written]
     return Staged(types, [file for file in files if file.rows])

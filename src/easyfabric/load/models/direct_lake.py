@@ -24,7 +24,7 @@ def unsupported_columns(con: DuckDBPyConnection, rows: Staged) -> list[str]:
             is_long = f"strlen({column}) > {LONGEST_TEXT} and length({column}) > {LONGEST_TEXT}"
             tests[f"{name} holds text of more than {LONGEST_TEXT:,} characters. Shorten it, with left()."] = is_long
     if tests and rows.rows:
-        any_row = ", ".join(f"count(*) filter ({test})" for test in tests.values())
-        (counts,) = con.execute(f"select {any_row} from {rows.relation}").fetchall()
-        found += [sentence for sentence, count in zip(tests, counts, strict=True) if count]
+        any_row = ", ".join(f"bool_or({test})" for test in tests.values())
+        (answers,) = con.execute(f"select {any_row} from {rows.relation}").fetchall()
+        found += [sentence for sentence, holds in zip(tests, answers, strict=True) if holds]
     return found
