@@ -570,3 +570,11 @@ def test_a_reject_under_an_earlier_key_goes_although_a_restore_took_its_version(
     assert project.command("migrate", "stock", "--yes").exit_code == 0
     assert project.command("erase", "stock", "--key", "id=5", "--key", "shop=N", "--yes").exit_code == 0
     assert not files_holding(project, "ZQXQTY") and files_holding(project, "other")
+
+
+def test_the_final_search_reads_the_rejects_that_stay(project):
+    project.define("stock", ConversionViolationAction="setnull")
+    project.load("stock", "sku,qty\na,many\nb,few\n")
+    result = project.command("erase", "stock", "--key", "a", "--yes")
+    assert (result.exit_code, "Could not be read" in result.output) == (0, False), result.output
+    assert project.rows("Meta.dbo", "rejects", "value") == [("few",)]

@@ -32,5 +32,5 @@ def test_a_member_that_joins_two_objects_goes_and_the_others_stay(project):
     people = GoldModel(project.root, "people", business_key="id")
     people.build_from_lakehouse("select * from Silver.dbo.t_people, Silver.dbo.t_stock")
     assert project.command("erase", "people", "--key", "7", "--yes").exit_code == 0
-    assert set(people.rows("id", "c44")) == {(None, None), (8, 7)}
+    assert set(people.rows("id, c44")) == {(None, None), (8, 7)}
     assert not files_holding(project, "ZQX")

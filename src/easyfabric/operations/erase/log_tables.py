@@ -53,7 +53,7 @@ def their_rejects(step: Step, subjects: Subjects, rejects: str) -> tuple[str, in
             # A restore may have taken the version away, so the stamp decides only where others share the key.
             is_theirs = (
                 f"(exists (from {subjects.rows} as stored where {at_stamp}) or exists (from {subjects.rows} as stored "
-                f"where {same}) and not exists (from {subjects.others} as stored where {same}))"
+                f"where {same}) and not exists (from {subjects.others()} as stored where {same}))"
             )
         elif subjects.erased.condition(dict.fromkeys(names, "VARCHAR")):
             continue

@@ -253,7 +253,7 @@ class MemberFinder:
         subjects, names = self.subjects, {name.lower() for name in key_types}
         tests = []
         for column in (each for each in self.step.table.bronze_columns if each.is_key or each.name.lower() in names):
-            shared = f"select {usual(column)} from {subjects.others} where {usual(column)} is not null"
+            shared = f"select {usual(column)} from {subjects.others()} where {usual(column)} is not null"
             tests.append(_made_of(key_types, column, f"(from {subjects.rows} where {usual(column)} not in ({shared}))"))
         return f"({' or '.join(tests) or 'false'})"
 

@@ -107,7 +107,7 @@ class Follower:
     def _rows(self, name: str) -> tuple[str, str]:
         """Return the object's rows that are theirs, and those of the keys that are somebody else's now."""
         if name == self.root:
-            return self.subjects.primary_keys, self.subjects.others
+            return self.subjects.primary_keys, self.subjects.others()
         step, is_theirs = self.steps[name], self._is_theirs(name)
         others = _versions_of_others(step, is_theirs)
         if theirs_now := _theirs_now(step, is_theirs):
@@ -200,7 +200,7 @@ class Follower:
             if not (link.column.is_silver_only or link.target.is_silver_only):
                 values = f"select {spellings.usual(link.target)} from {self.subjects.primary_keys}"
                 value = spellings.usual(spellings.as_reference(link.column, link.target))
-                if count(step.duckdb, self.subjects.others, f"{value} in ({values})"):
+                if count(step.duckdb, self.subjects.others(), f"{value} in ({values})"):
                     lines.append(f"{link} goes on naming them in the rows of other people.")
         return lines
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from easyfabric.engines.engine import as_text, count
@@ -53,8 +53,8 @@ class Subjects:
     entries: Sequence[str]
     # A relation of their rows in Bronze and in rollback copies, as text with a stamp.
     rows: str
-    # Everybody else's rows, likewise.
-    others: str
+    # Gives everybody else's rows, likewise. It opens the tables anew, as an erasure replaces their files.
+    others: Callable[[], str]
     # A relation of their primary keys as text, with those of the request that have no row any more.
     primary_keys: str
     # How many other versions lack the present key. Some of them may be theirs too.
@@ -94,8 +94,7 @@ def any_is_among(texts: Sequence[str], values: str) -> str:
 
 def find_subjects(step: Step, request: Request) -> Subjects:
     engine, before = step.duckdb, read_erased_keys(step)
-    bronze = [step.open("Bronze", schema) for schema in ("dbo", "his")]
-    tables = [table for table in (*bronze, *map(open_table, rollback_copies(step))) if table and not table.lost_files]
+    bronze, tables = [step.open("Bronze", schema) for schema in ("dbo", "his")], _tables_with_their_rows(step)
     names = {name.lower(): name for table in tables for name in table.columns if name.lower() != STAMP.lower()}
     columns = list((names | {column.name.lower(): column.name for column in step.table.bronze_columns}).values())
 
@@ -106,8 +105,11 @@ def find_subjects(step: Step, request: Request) -> Subjects:
     def is_listed(entries: Sequence[str]) -> str:
         return read_erased_keys(step, entries).condition(dict.fromkeys(columns, "VARCHAR")) or "false"
 
-    # In a table from before a column's renaming, the key would read as NULL.
-    stored = rows_of([table for table in tables if all(table.stored_name(c.name) for c in request.columns)])
+    def rows_with_key(tables: Sequence[Snapshot]) -> str:
+        # In a table from before a column's renaming, the key would read as NULL.
+        return rows_of([table for table in tables if all(table.stored_name(c.name) for c in request.columns)])
+
+    stored = rows_with_key(tables)
     hasher, listed = before.hasher_for(request.columns), DUCKDB.listed(column.name for column in request.columns)
     asked = _requested_keys(step, request)
     if request.where is not None:
@@ -127,11 +129,13 @@ def find_subjects(step: Step, request: Request) -> Subjects:
         whole = f"from {rows} as own where not {without_key(step)} and ({is_asked or 'false'} or not {is_shared})"
         entries.append(by_key.entries(engine.spool(whole)[0]))
         rows, _ = engine.spool(f"select * from {stored} where {is_listed(entries)}")
-    erased = read_erased_keys(step, entries)
-    others = f"(select * from {stored} where not {is_listed(entries)})"
+    erased, is_theirs = read_erased_keys(step, entries), is_listed(entries)
+
+    def others() -> str:
+        return f"(select * from {rows_with_key(_tables_with_their_rows(step))} where not {is_theirs})"
 
     known = read_erased_keys(step, [hasher.entries(rows)]).condition({c.name: "VARCHAR" for c in request.columns})
-    values = _unshared_values(step, columns, rows, asked, others)
+    values = _unshared_values(step, columns, rows, asked, others())
     distinctive = [value for value in values if _is_distinctive(value)]
     quoted = [f"{mark}{value}{mark}" for value in values for mark in "'\""]
     quoted += _keys_as_shown(step, request.columns, asked) + (_keys_as_shown(step, key, rows) if key else [])
@@ -141,13 +145,18 @@ def find_subjects(step: Step, request: Request) -> Subjects:
         rows=rows,
         others=others,
         primary_keys=f"(from {rows} union by name from {asked})",
-        versions_without_key=count(engine, others, f"{quote(STAMP)} > 0 and {without_key(step)}"),
+        versions_without_key=count(engine, others(), f"{quote(STAMP)} > 0 and {without_key(step)}"),
         keys=count(engine, f"(select distinct {DUCKDB.listed(step.table.key) or listed} from {rows})"),
         unknown_keys=count(engine, asked, f"not {known or 'false'}"),
         values=registered_texts(step, {"value": distinctive}),
         mentions=Phrases([*distinctive, *(_start(value) for value in distinctive if len(value) > _LONGEST_QUOTED)]),
         quotations=Phrases(quoted),
     )
+
+
+def _tables_with_their_rows(step: Step) -> list[Snapshot]:
+    tables = [step.open("Bronze", "dbo"), step.open("Bronze", "his"), *map(open_table, rollback_copies(step))]
+    return [table for table in tables if table and not table.lost_files]
 
 
 def _requested_keys(step: Step, request: Request) -> str:
