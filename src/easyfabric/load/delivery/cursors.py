@@ -67,12 +67,13 @@ def cursor_value(step: Step, history: Snapshot | None, clock: Callable[[], Clock
     if column.type.kind not in ("date", "timestamp", "string"):
         return greatest_cursor(step, rows)
     until = _clock_at_last_load(step, moment_of(stamp), clock())
-    newer_rows = rows
-    if not is_single_load(history):
-        latest = greatest_cursor(step, as_text(engine, history, [column.name], stamp - 1), until)
-        # Dates sort as their text does, so DuckDB can skip the row groups below the last load's cursor.
-        if latest and _TIME.match(latest):
-            newer_rows = where(rows, f"{quote(column.name)} >= {literal(latest[: len('2000-01-01')])}")
+    newer_rows, name = rows, quote(column.name)
+    recent = as_text(engine, history, [column.name], stamp - 1)
+    if is_single_load(history):
+        recent = f"(from {rows} where {name} < '{until.date()}' order by {name} desc limit 100)"
+    # Dates sort as their text does, so DuckDB can skip the row groups below a recent cursor.
+    if (latest := greatest_cursor(step, recent, until)) and _TIME.match(latest):
+        newer_rows = where(rows, f"{name} >= {literal(latest[: len('2000-01-01')])}")
     value = greatest_cursor(step, newer_rows, until)
     if value and (before := _before_repeated_hour(step, value)):
         return greatest_cursor(step, rows, before)
