@@ -65,6 +65,22 @@ def test_the_boundary_a_null_cursor_a_lag_and_a_changed_definition(project, lite
     assert project.warnings == ["t_stock: stock of connection stock: not declared, and so not loaded: 'bin'."] * 3
 
 
+def test_a_few_rows_of_many_are_compared_exactly_whatever_their_cursor(project, lite):
+    lite("with n (i) as (select 1 union select i + 1 from n where i < 99) insert into stock select i, 1, 1, 0 from n")
+    lite("insert into stock values ('same', 1, 10, 0), ('null', 1, null, 0), ('null same', null, null, 0)")
+    define(project, LITE)
+    load(project)
+    lite(
+        "update stock set qty = 2 where sku in ('C', 'null'); update stock set version = 11 where sku = 'A'; "
+        "update stock set qty = null, version = null where sku = 'B'; insert into stock values ('new', null, null, 0)"
+    )
+    load(project)
+    changed = [("A", "1", "11"), ("B", None, None), ("C", "2", "10"), ("new", None, None), ("null", "2", None)]
+    assert project.history("stock", "sku", "qty", "version")[-1] == [("+", *row) for row in changed]
+    counts = project.loads("stock", "Bronze.his")[-1]
+    assert (counts["inserted"], counts["updated"]) == (1, 4)
+
+
 def test_deletes_late_rows_and_the_guards(project, lite, monkeypatch):
     settings = {"DetectDeletes": None, "MaxDeletePercent": 40, "HistorySettings": {"SourceFilterQuery": "qty < 9"}}
     define(project, LITE, more=[column("bin", key=True)], **settings)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from easyfabric.engines.engine import count
+from easyfabric.engines.engine import Engine, count, row_count
 from easyfabric.errors import DeliveryRefused
 from easyfabric.fingerprint import fingerprint
 from easyfabric.lake.parquet.stage import Staged, stage
@@ -61,8 +61,26 @@ class CursorMode(SnapshotMode):
     def can_delete(self, candidate: Candidate) -> bool:
         return candidate.attachment is not None
 
-    def covered_rows(self, plan: HistoryPlan, live: str, candidate: Candidate) -> str:
+    def covered_rows(self, step: Step, engine: Engine, plan: HistoryPlan, live: str, candidate: Candidate) -> str:
+        cursor = step.table.bronze_column(step.table.cursor_column or "")
+        are_few = candidate.history and candidate.row_count * 10 < row_count(step.duckdb, candidate.history)
+        can_skip = are_few and engine.skips_row_groups and not candidate.attachment
+        if can_skip and cursor and cursor.name in plan.settings.compared:
+            return _whole_where_cursor_is_equal(plan.versions, live, candidate.rows, cursor.name)
         return f"({plan.touched(live, candidate.rows, candidate.attachment)})"
+
+
+def _whole_where_cursor_is_equal(versions: Versions, live: str, landed: str, cursor: str) -> str:
+    """Return the live rows of the landed keys. One with another cursor differs anyway, so only its key is read.
+
+    Such a row gets a cursor that is NULL unless the landed one is. DuckDB finds the others by the cursor's statistics.
+    """
+    equal, name = Versions(DUCKDB, [*versions.key, cursor]).with_keys_of(live, landed), quote(cursor)
+    others = (
+        f"(select live.*, if(landed.{name} is null, '', null) as {name} from {versions.keys_and_stamps(live)} as live "
+        f"join {landed} as landed on {versions.same_key('live', 'landed')})"
+    )
+    return f"(with equal as ({equal}) from equal union all by name {versions.without_keys_of(others, 'equal')})"
 
 
 class _Reading:

@@ -64,25 +64,25 @@ class SnapshotMode:
             counts = NO_CHANGES | {"inserted": candidate.row_count}
             return NewVersions(plan.first_versions(candidate.rows, stamp), counts, stamp, are_landed_rows=True)
         live = LiveRows(step, engine, history, settings.key)
-        changes = _changes(step, engine, plan, candidate, self._differences(engine, plan, candidate, live))
+        changes = _changes(step, engine, plan, candidate, self._differences(step, engine, plan, candidate, live))
         counts = NO_CHANGES | dict(engine.rows(plan.counts(changes)))
         return NewVersions(plan.new_versions(changes, str(stamp)) if any(counts.values()) else None, counts, stamp)
 
-    def _differences(self, engine: Engine, plan: HistoryPlan, candidate: Candidate, live: LiveRows) -> str:
+    def _differences(self, step: Step, engine: Engine, plan: HistoryPlan, candidate: Candidate, live: LiveRows) -> str:
         key, nearby, parts = plan.settings.key, EVERY_KEY, []
         if not self.can_delete(candidate):
             nearby = near_keys_of(engine, candidate.rows, key, candidate.history)
         for keys in key_slices(engine, candidate.staged or candidate.landing, live, key):
             part = replace(candidate, rows=where(candidate.rows, keys))
             stored = live.relation([*plan.settings.columns, *plan.retired], all_of(nearby, keys))
-            query = plan.differences(part.rows, self.covered_rows(plan, stored, part), complete=candidate.complete)
-            parts.append(engine.spool(query)[0])
+            covered = self.covered_rows(step, engine, plan, stored, part)
+            parts.append(engine.spool(plan.differences(part.rows, covered, complete=candidate.complete))[0])
         return parts[0] if len(parts) == 1 else f"({' union all '.join(f'from {part}' for part in parts)})"
 
     def can_delete(self, candidate: Candidate) -> bool:
         return candidate.complete and not candidate.settings.skip_delete
 
-    def covered_rows(self, plan: HistoryPlan, live: str, candidate: Candidate) -> str:
+    def covered_rows(self, step: Step, engine: Engine, plan: HistoryPlan, live: str, candidate: Candidate) -> str:
         """Return the live rows that the delivery is compared with."""
         return live
 
