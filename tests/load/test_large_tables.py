@@ -13,12 +13,12 @@ from projects import REPOSITORY, STAMP, Project, column
 from easyfabric.engines.database import open_database
 from easyfabric.engines.duckdb_engine import DuckDBEngine
 from easyfabric.lake.lakehouse import Lakehouse
-from easyfabric.lake.parquet import stage
+from easyfabric.lake.parquet import edit, stage
 from easyfabric.lake.snapshot import open_table
 from easyfabric.load import nearby_keys
 from easyfabric.load.history import live_rows, slices
 from easyfabric.load.history.modes import snapshot
-from easyfabric.load.silver import merge
+from easyfabric.load.silver import file_edits, merge
 from easyfabric.metadata import load_config
 from easyfabric.sql import key_ranges
 from easyfabric.sql.landing import repeated_numbers
@@ -42,6 +42,8 @@ def scaled_down(monkeypatch, database):
     monkeypatch.setattr(nearby_keys, "MOST_KEYS_TO_LIST", 100)
     monkeypatch.setattr(live_rows, "FEWEST_VERSIONS_TO_CACHE", GROUP)
     monkeypatch.setattr(merge, "SMALL_FILE_BYTES", 6000)
+    monkeypatch.setattr(file_edits, "SMALLEST_FILE_BYTES", 6000)
+    monkeypatch.setattr(edit, "FEWEST_GROUP_ROWS", GROUP * 2 // 3)
     monkeypatch.setattr(DuckDBEngine, "memory_limit", 200_000 / slices.SHARE_OF_MEMORY)
     monkeypatch.setattr("projects._database", lambda: database)
 
@@ -126,6 +128,34 @@ def test_any_mix_of_whole_and_partial_deliveries_gives_the_versions_of_a_plain_c
 
 def as_text(key):
     return None if key is None else str(key)
+
+
+@pytest.mark.parametrize("key", ["id", "File_Row_Number"])
+def test_a_row_is_updated_in_its_place_until_it_changes_twice_running(tmp_path, key):
+    project, rows = Project(tmp_path), {number: number for number in range(1, ROWS)}
+    project.define("stock", [column(key, "int", key=True), COLUMNS[1]], **PARTIAL)
+    project.load("stock", csv(rows).replace("id", key))
+    is_in_large_file = []
+    for changed in ({100: -1, 5000: -1}, {101: -1, 5001: -1}, {101: -2, 5001: -2}):
+        project.load("stock", csv(changed).replace("id", key))
+        rows |= changed
+        assert sorted(project.rows("Silver.dbo", "stock", key, "qty")) == sorted(rows.items())
+        large = [pq.read_table(path)[key].to_pylist() for path in files(project, "Silver.dbo")]
+        is_in_large_file.append({number for keys in large if len(keys) > 1000 for number in keys} >= changed.keys())
+    assert is_in_large_file == [key == "id", key == "id", False]
+
+
+def test_a_damaged_file_of_silver_stops_its_update(tmp_path):
+    project = Project(tmp_path)
+    project.define("stock", COLUMNS, **PARTIAL)
+    project.load("stock", csv({key: key for key in range(GROUP)}))
+    (path,) = before = files(project, "Silver.dbo")
+    with open(path, "r+b") as file:  # noqa: PTH123
+        file.seek(pq.read_metadata(path).row_group(0).column(1).data_page_offset)
+        file.write(b"\xff" * 9)
+    with pytest.raises(Exception, match="stopped before its commit"):
+        project.load("stock", csv({7: -1}))
+    assert files(project, "Silver.dbo") == before
 
 
 def test_keys_stay_together_on_object_storage(tmp_path, monkeypatch):

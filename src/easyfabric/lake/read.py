@@ -45,12 +45,18 @@ def relation(
     return name
 
 
-def numbered_by_file(con: DuckDBPyConnection, snapshot: Snapshot, columns: Sequence[str], number: str) -> str:
-    """Return some columns of a table that `is_plain_parquet`, with each row's index in `files` as `number`."""
+def numbered_by_file(
+    con: DuckDBPyConnection, snapshot: Snapshot, columns: Sequence[str], number: str, outputs: str = "*"
+) -> str:
+    """Return some columns of a table that `is_plain_parquet`, with each row's index in `files` as `number`.
+
+    `outputs` may add DuckDB's virtual columns.
+    """
     types = {name: kind for name, kind in snapshot.types.items() if name in columns}
     paths = _paths(con, snapshot.table, snapshot.files)
     # DuckDB's own file_index would be hidden by a column of that name.
-    parts = (f"select *, {n} as {number} from {parquet_relation([path], types)}" for n, path in enumerate(paths))
+    scans = (parquet_relation([path], types) for path in paths)
+    parts = (f"select {outputs}, {index} as {number} from {scan}" for index, scan in enumerate(scans))
     return f"({' union all '.join(parts)})"
 
 

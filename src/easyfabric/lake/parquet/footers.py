@@ -48,8 +48,12 @@ def measured(path: str, types: Mapping[str, str]) -> StagedFile:
     return StagedFile(path, Path(path).stat().st_size, footer.num_rows, _statistics(footer, types))
 
 
+def has_types(schema: pa.Schema, types: Mapping[str, str]) -> bool:
+    return schema.names == list(types) and all(_is_stored_as(field.type, types[field.name]) for field in schema)
+
+
 def _require_types(path: str, schema: pa.Schema, types: Mapping[str, str]) -> None:
-    if schema.names != list(types) or not all(_is_stored_as(field.type, types[field.name]) for field in schema):
+    if not has_types(schema, types):
         written = ", ".join(f"{field.name} {field.type}" for field in schema)
         raise LakehouseError(
             f"Spark wrote ({written}) to {path}, where {dict(types)} was asked for. Nothing was committed."

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from easyfabric.engines.engine import count, later_than, row_count
-from easyfabric.lake import read
 from easyfabric.lake.log.provenance import Commit
 from easyfabric.lake.parquet.stage import Staged
 from easyfabric.lake.snapshot import DataFile, Snapshot
@@ -12,15 +11,14 @@ from easyfabric.lake.upkeep.compaction import SMALL_FILE_BYTES, has_many_small_f
 from easyfabric.lake.write.column_copy import in_pieces
 from easyfabric.lake.write.rewrite import Rewrite, works_by_file
 from easyfabric.load.nearby_keys import near_keys_of
+from easyfabric.load.silver.file_edits import FILE_NUMBER, edit_files, stored_keys
 from easyfabric.load.silver.state import SilverState
 from easyfabric.load.step import Step, changes_summary
 from easyfabric.sql.key_ranges import where
 from easyfabric.sql.silver import SilverPlan
-from easyfabric.sqltext import quote
 
 # What is written of the table is cut into files of this size, unless there would be more than eight.
 PIECE_BYTES = 8 * 2**20
-_FILE_NUMBER = quote("file number")
 
 
 @dataclass(frozen=True)
@@ -72,13 +70,12 @@ def _works_by_file(step: Step, target: Snapshot) -> bool:
 def _find_replaced(step: Step, plan: SilverPlan, target: Snapshot, leaving: str) -> _Replaced:
     engine, files = step.engine, target.files
     nearby = near_keys_of(engine, leaving, step.table.key, target)
-    if len(files) < 2 or not _works_by_file(step, target):
+    if not files or not _works_by_file(step, target):
         stored = plan.typed_keys(where(engine.relation(target), nearby))
         keys, total = engine.spool(plan.by_typed_key.with_keys_of(stored, leaving))
         return _Replaced(keys, total, files if total else ())
-    numbered = read.numbered_by_file(step.con, target, step.table.key, _FILE_NUMBER)
-    keys, total = engine.spool(plan.by_typed_key.with_keys_of(where(numbered, nearby), leaving))
-    numbers = engine.rows(f"select distinct {_FILE_NUMBER} from {keys} order by 1")
+    keys, total = engine.spool(plan.by_typed_key.with_keys_of(where(stored_keys(step, target), nearby), leaving))
+    numbers = engine.rows(f"select distinct {FILE_NUMBER} from {keys} order by 1")
     return _Replaced(keys, total, [files[number] for (number,) in numbers])
 
 
@@ -93,15 +90,21 @@ def _write(
         rows = step.engine.relation(target) if part.is_whole else part.rows(step.con)
         return plan.by_typed_key.without_keys_of(rows, replaced.keys)
 
-    large, small = [], list(replaced.files)
+    large, small, edits = [], list(replaced.files), {}
     if _works_by_file(step, target) and (replaced.total or has_many_small_files(target, SMALL_FILE_BYTES)):
         # Rows that changed tend to change again, so they are kept apart from the large files.
         # The small files are written again with them, so that those do not pile up.
         large = [file for file in replaced.files if file.size >= SMALL_FILE_BYTES]
         small = [file for file in target.files if file.size < SMALL_FILE_BYTES]
-    written = staged(*([kept(small)] if small else []), f"select * from {arriving}")
-    if large:
+        edits = edit_files(step, plan, target, large, replaced.keys, arriving)
+    if with_new_rows := ", ".join(str(number) for number, edit in edits.items() if edit.has_new_rows):
+        placed = where(replaced.keys, f"{FILE_NUMBER} in ({with_new_rows})")
+        arriving = f"({plan.by_typed_key.without_keys_of(arriving, placed)})"
+    written = in_files_to_replace(step, Staged(plan.current_types, [edit.staged for edit in edits.values()]))
+    written += staged(*([kept(small)] if small else []), f"select * from {arriving}")
+    edited = {target.files[number] for number in edits}
+    if others := [file for file in large if file not in edited]:
         # Over remote files, DuckDB's join scatters the rows, and each later load would have to move every file.
         order = f" order by {step.engine.dialect.listed(step.table.key)}" if target.table.is_remote else ""
-        written = staged(kept(large) + order) + written
+        written = staged(kept(others) + order) + written
     return Rewrite(target, [*large, *small]).commit(written, state.values).commit
