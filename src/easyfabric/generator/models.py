@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from easyfabric.generator.line_breaks import INDENT, with_line_breaks
 from easyfabric.generator.text import model_name, signature, source_name, without_jinja
@@ -17,6 +18,21 @@ from easyfabric.sql.silver import SilverPlan
 
 # The sqlfluff rules that the statements of sql/ do not follow. docs/tests.md says why.
 _UNCHECKED_RULES = "AL05,LT05,LT08,LT14"
+
+
+@dataclass(frozen=True)
+class SqlModel:
+    """A model's statements. Laying them out as its text takes longer than translating them."""
+
+    table: TableObject
+    about: str
+    inputs: Mapping[str, str]
+    steps: Mapping[str, str]
+    final: str
+    after: Sequence[str] = ()
+
+    def __str__(self) -> str:
+        return _sql(self.table, self.about, self.inputs, self.steps, self.final, self.after)
 
 
 def landing_model(table: TableObject, after: Sequence[str], objects: Sequence[TableObject]) -> str:
@@ -37,7 +53,7 @@ def landing_model(table: TableObject, after: Sequence[str], objects: Sequence[Ta
     )
 
 
-def bronze_history_model(table: TableObject, objects: Sequence[TableObject]) -> str:
+def bronze_history_model(table: TableObject, objects: Sequence[TableObject]) -> SqlModel:
     settings, dialect = DeliverySettings.of(table), dialect_for(table)
     others, references = _other_inputs(table, table.delete_filter_query, objects)
     steps: dict[str, str] = {}
@@ -72,10 +88,12 @@ def bronze_history_model(table: TableObject, objects: Sequence[TableObject]) -> 
     }
     if attachment:
         inputs[attachment] = "{{ easyfabric_pending_attachment() }}"
-    return _sql(table, about, inputs, steps, f"{final}\nwhere exists (select 1 from pending_load)")
+    return SqlModel(table, about, inputs, steps, f"{final}\nwhere exists (select 1 from pending_load)")
 
 
-def converting_model(table: TableObject, plan: SilverPlan, after: Sequence[str], objects: Sequence[TableObject]) -> str:
+def converting_model(
+    table: TableObject, plan: SilverPlan, after: Sequence[str], objects: Sequence[TableObject]
+) -> SqlModel:
     """Return the model of Silver.his or, without history, Silver.dbo."""
     schema, rows = ("his", "history") if table.keep_history else ("dbo", "delivery")
     inputs = {rows: _all_rows(table, "Bronze", schema)}
@@ -96,13 +114,13 @@ def converting_model(table: TableObject, plan: SilverPlan, after: Sequence[str],
 
     rows = RulePlan(plan).kept(rows, keep)
     about = "A value that fails to convert is NULL here. The load then raises, or records it in Meta.dbo.rejects."
-    return _sql(table, about, inputs, steps, plan.converted(rows), after)
+    return SqlModel(table, about, inputs, steps, plan.converted(rows), after)
 
 
-def current_model(table: TableObject, plan: SilverPlan) -> str:
+def current_model(table: TableObject, plan: SilverPlan) -> SqlModel:
     inputs = {"history": _all_rows(table, "Silver", "his")}
     steps = {"live_rows": plan.by_bronze_key.live("history")}
-    return _sql(
+    return SqlModel(
         table, "The newest version of each key, unless that is a delete.", inputs, steps, plan.current("live_rows")
     )
 
@@ -137,7 +155,7 @@ def _sql(
     inputs: Mapping[str, str],
     steps: Mapping[str, str],
     final: str,
-    after: Sequence[str] = (),
+    after: Sequence[str],
 ) -> str:
     # Spark's SQL holds users' expressions as they wrote them, and is not in the dialect that the project is linted in.
     if table.engine_traits.runs_spark_sql:

@@ -39,7 +39,7 @@ def render(project: Project) -> dict[str, str]:
         for layer, schema in steps(table):
             try:
                 for path, code in _model_file(table, layer, schema, waits[table.name, layer], active).items():
-                    files[path] = with_settings(code, table, layer, schema, project.config.root)
+                    files[path] = with_settings(str(code), table, layer, schema, project.config.root)
             except MetadataError as error:
                 problems += error.problems
         for layer in table.layers:
@@ -49,9 +49,27 @@ def render(project: Project) -> dict[str, str]:
     return files
 
 
+def expression_mistakes(project: Project) -> tuple[Problem, ...]:
+    """Return what `render` would raise, without the time that it takes to lay the files out."""
+    active = [table for table in project.objects if table.is_active]
+    try:
+        require_no_circle(active)
+        star_schema_files(project)
+    except MetadataError as error:
+        return error.problems
+    problems: list[Problem] = []
+    for table in active:
+        for layer, schema in steps(table):
+            try:
+                _model_file(table, layer, schema, (), active)
+            except MetadataError as error:
+                problems += error.problems
+    return tuple(dict.fromkeys(problems))
+
+
 def _model_file(
     table: TableObject, layer: Layer, schema: str, after: Sequence[str], objects: Sequence[TableObject]
-) -> dict[str, str]:
+) -> dict[str, str | models.SqlModel]:
     path = f"models/{layer.lower()}/{model_name(table, layer, schema)}"
     if (layer, schema) == ("Bronze", "dbo"):
         return {f"{path}.py": models.landing_model(table, after, objects)}
