@@ -2,6 +2,7 @@
 
 import json
 import uuid
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
 import pyarrow as pa
@@ -13,6 +14,9 @@ from deltalake import DeltaTable, write_deltalake
 from easyfabric import ConfigManager
 from easyfabric.lake.lakehouse import Lakehouse
 from easyfabric.lake.logtable import append_rows
+from easyfabric.report.logbook import open_logbook
+from easyfabric.report.monitoring import MODELS, render_model
+from easyfabric.report.verdict import Criteria
 from easyfabric.runlog import LOG_COLUMNS, identity, log_table
 
 START = datetime(2025, 1, 1, tzinfo=UTC)
@@ -64,6 +68,16 @@ class Monitored:
     def logged(self, category):
         rows = sorted(self.records("logs"), key=lambda row: (row["log_timestamp"], row["objectname"] or ""))
         return [row | {"context": json.loads(row["log_context"])} for row in rows if row["log_category"] == category]
+
+    @contextmanager
+    def models_from_log(self):
+        """Yield a database in which every monitoring model is worked out from the whole log."""
+        with open_logbook(self.lakehouse) as logbook:
+            con = logbook(Criteria())
+            for name in MODELS[2:]:
+                query = render_model(name, {known: known for known in ("logs", *MODELS)}, {})
+                con.execute(f"create temp view {name} as {query}")
+            yield con
 
     def command(self, *arguments):
         from easyfabric.cli import main

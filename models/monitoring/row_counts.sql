@@ -23,10 +23,9 @@ logged as (
 entries as (
     select
         * exclude (log_context),
-        unnest(from_json(
-            json_extract(try_cast(log_context as json), '$.row_counts'),
-            '[{"layer": "varchar", "dbo": "bigint", "his": "bigint"}]'
-        )) as entry
+        unnest(try(from_json(
+            log_context, '{"row_counts": [{"layer": "varchar", "dbo": "bigint", "his": "bigint"}]}'
+        )).row_counts) as entry
     from logged
 ),
 

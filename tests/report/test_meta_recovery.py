@@ -8,9 +8,8 @@ from projects import Project
 from easyfabric import connect
 from easyfabric.errors import LakehouseError
 from easyfabric.report import refresh_monitoring
-from easyfabric.report.logbook import open_logbook, private_database, rows
+from easyfabric.report.logbook import private_database, rows
 from easyfabric.report.monitoring import MODELS, render_model
-from easyfabric.report.verdict import Criteria
 
 HISTORY, CURRENT, OTHER = "Bronze.his.int_a", "Silver.dbo.int_a", "Silver.dbo.int_b"
 
@@ -33,7 +32,7 @@ def refresh(lake):
 
 
 def assert_models_equal_a_rebuild(lake):
-    with open_logbook(lake.lakehouse, Criteria()) as con:
+    with lake.models_from_log() as con:
         for name in MODELS:
             stored, rebuilt = (
                 sorted([str(value) for value in row.values()] for row in records)
@@ -72,7 +71,7 @@ def test_a_recovery_after_the_sweep_is_cleared_by_a_build_with_the_same_identifi
 def test_a_sweep_that_row_counts_lacks_makes_no_table_absent(lake):
     for _ in range(2):
         build(lake, {CURRENT: 1})
-    with open_logbook(lake.lakehouse, Criteria()) as con:
+    with lake.models_from_log() as con:
         first_only = "(from row_counts order by counted_at limit 1)"
         changes = rows(con, render_model("row_count_changes", {"logs": "logs", "row_counts": first_only}, {}))
     assert [(row["row_count"], row["anomaly"]) for row in changes] == [(1, None)]

@@ -5,15 +5,16 @@ from pathlib import Path
 
 import duckdb
 import pyarrow as pa
+import pytest
 import yaml
 from deltalake import DeltaTable
 
 from easyfabric import bundled
 from easyfabric.lake.upkeep import compaction
 from easyfabric.report import refresh_monitoring
-from easyfabric.report.logbook import open_logbook, private_database, rows
+from easyfabric.report.latest import create_latest_tables
+from easyfabric.report.logbook import private_database, rows
 from easyfabric.report.monitoring import MODELS
-from easyfabric.report.verdict import Criteria
 
 
 def refresh(lake):
@@ -22,12 +23,12 @@ def refresh(lake):
 
 
 def from_log(lake, sql):
-    with open_logbook(lake.commit().lakehouse, Criteria()) as con:
+    with lake.commit().models_from_log() as con:
         return con.execute(sql).fetchall()
 
 
 def assert_stored_equals_rebuilt(lake):
-    with open_logbook(lake.lakehouse, Criteria()) as con:
+    with lake.models_from_log() as con:
         for name in MODELS:
             stored, rebuilt = lake.records(name), rows(con, f"from {name}")
             assert stored
@@ -162,6 +163,30 @@ def test_an_increment_looks_as_far_back_as_each_table_needs(lake):
     assert [row["anomaly"] for row in lake.records("row_count_changes")].count("not_counted") == 5
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_the_rows_that_check_judges_are_those_of_the_whole_models(lake, seed):
+    dice = random.Random(seed)
+    tables = ["Bronze.dbo.a", "Bronze.his.a", "Silver.dbo.a", "Bronze.dbo.b", "Gold.dbo.b"]
+    for _ in range(40):
+        lake.run(*dice.choice([(), (), ("same", "same"), ("same",)]))
+        for table in dice.sample(tables, dice.randint(0, 3)):
+            count = dice.choice([None, 200, 900])
+            lake.load(table, dice.choice(["loaded", "unchanged", "failed"]), rows=count, live_keys=count)
+        counts = {table: dice.choice([0, 200, 900]) for table in dice.sample(tables, 4)}
+        lake.sweep(counts, dice.choice(["project", "part"]))
+    with lake.commit().models_from_log() as con:
+        create_latest_tables(con, {})
+        whole = {
+            "last_reconciliation": "from row_count_reconciliation "
+            "where counted_at >= (select project_sweep from moments) "
+            "qualify counted_at = max(counted_at) over (partition by objectname, layer)",
+            "recent_changes": "from row_count_changes "
+            "where counted_at >= (select least(project_sweep, last_load) from moments)",
+        }
+        for name, expected in whole.items():
+            assert sorted(map(as_text, rows(con, f"from {name}"))) == sorted(map(as_text, rows(con, expected))) != []
+
+
 def test_refreshes_at_once_add_each_row_once(lake):
     for _ in range(2):
         lake.run().load("Gold.dbo.a", rows=1).sweep({"Gold.dbo.a": 1}).commit()
@@ -172,7 +197,7 @@ def test_refreshes_at_once_add_each_row_once(lake):
 
 def test_every_column_is_described(lake):
     models = yaml.safe_load((bundled.path("models/monitoring") / "monitoring.yml").read_text("utf-8"))["models"]
-    with open_logbook(lake.lakehouse, Criteria()) as con:
+    with lake.models_from_log() as con:
         columns = {name: con.sql(f"from {name}").columns for name in MODELS}
     assert {model["name"]: [column["name"] for column in model["columns"]] for model in models} == columns
 

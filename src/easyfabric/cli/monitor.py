@@ -12,7 +12,7 @@ import click
 from easyfabric.cli import exits
 from easyfabric.cli.output import progress, warn
 from easyfabric.cli.target import target_option, use_target
-from easyfabric.errors import EasyFabricError, MetadataError, Problem
+from easyfabric.errors import EasyFabricError, Problem
 
 if TYPE_CHECKING:
     from easyfabric.lake.lakehouse import Lakehouse
@@ -69,14 +69,16 @@ def status(as_json: bool) -> None:
 
     A line starts with ! if that load deleted rows, warned or did not finish. Use `check` for an exit code.
     """
+    from easyfabric.generator import expression_mistakes
     from easyfabric.lake.lakehouse import Lakehouse
-    from easyfabric.metadata import find_project, load_config
+    from easyfabric.metadata import find_project, load_config, read_project
     from easyfabric.metadata.project import objects_with_mistakes
     from easyfabric.report.status import project_status, status_lines
     from easyfabric.report.verdict import Criteria
 
     root = find_project()
-    lakehouse, (project, mistakes) = Lakehouse(load_config(root)), _project_and_mistakes(root)
+    lakehouse, (project, mistakes) = Lakehouse(load_config(root)), read_project(root)
+    mistakes = (*mistakes, *expression_mistakes(project))
     criteria = Criteria(objects={table.name: table for table in project.objects}, mistakes=mistakes)
     with progress("Reading the log"):
         statuses = project_status(lakehouse, criteria, objects_with_mistakes(project, mistakes))
@@ -109,7 +111,8 @@ def check(max_age_hours: float | None, urls: tuple[str, ...], as_json: bool) -> 
 
     It counts nothing itself: run `easyfabric sweep` first to see what changed since the last build.
     """
-    from easyfabric.metadata import find_project
+    from easyfabric.lake.lakehouse import Lakehouse
+    from easyfabric.metadata import find_project, load_config, read_project
     from easyfabric.report.alerts import BadAddress, Recipients, write_job_summary
     from easyfabric.report.findings import judge
     from easyfabric.report.logbook import open_logbook
@@ -126,9 +129,10 @@ def check(max_age_hours: float | None, urls: tuple[str, ...], as_json: bool) -> 
         write_job_summary(f"easyfabric check: {summary}", lines)
 
     try:
-        lakehouse, criteria = _lakehouse_and_criteria(root, max_age_hours)
-        with progress("Reading the log"), open_logbook(lakehouse, criteria) as con:
-            verdict = judge(con, criteria)
+        lakehouse, thresholds = Lakehouse(load_config(root)), _thresholds(root)
+        with progress("Reading the log"), open_logbook(lakehouse) as logbook:
+            criteria = _criteria(lakehouse, *read_project(root), thresholds, max_age_hours)
+            verdict = judge(logbook(criteria), criteria)
     except (EasyFabricError, OSError) as error:
         announce("The check could not run.", [str(error)], has_failed=True)
         raise
@@ -155,8 +159,10 @@ def report(output: Path | None, max_age_hours: float | None, target: str | None)
 
     If the project or its log cannot be read, the page says that, and the command fails.
     """
-    from easyfabric.metadata import find_project
+    from easyfabric.lake.lakehouse import Lakehouse
+    from easyfabric.metadata import find_project, load_config, read_project
     from easyfabric.operations.column_lineage import lineage_for_report
+    from easyfabric.report.logbook import open_logbook
     from easyfabric.report.page import render_failure, render_page
 
     root = None
@@ -164,9 +170,12 @@ def report(output: Path | None, max_age_hours: float | None, target: str | None)
         root = find_project()
         output = output or root / "target" / "report.html"
         use_target(click.get_current_context(), target, root)
-        lakehouse, criteria = _lakehouse_and_criteria(root, max_age_hours)
-        with progress("Reading the log"):
-            page = render_page(lakehouse, criteria, lineage_for_report(lakehouse))
+        lakehouse, thresholds = Lakehouse(load_config(root)), _thresholds(root)
+        with progress("Reading the log"), open_logbook(lakehouse) as logbook:
+            project, mistakes = read_project(root)
+            criteria = _criteria(lakehouse, project, mistakes, thresholds, max_age_hours)
+            lineage = lineage_for_report(lakehouse, None if mistakes else project)
+            page = render_page(logbook(criteria), lakehouse, criteria, lineage)
     except Exception as error:
         if output:
             _write_page(output, render_failure(root.name if root else "no project", error))
@@ -180,24 +189,28 @@ def _write_page(output: Path, page: str) -> None:
     click.echo(f"Wrote {output}")
 
 
-def _lakehouse_and_criteria(root: Path, max_age_hours: float | None) -> tuple["Lakehouse", "Criteria"]:
-    from easyfabric.lake.lakehouse import Lakehouse
+def _criteria(
+    lakehouse: "Lakehouse",
+    project: "Project",
+    mistakes: Sequence[Problem],
+    thresholds: dict[str, Any],
+    max_age_hours: float | None,
+) -> "Criteria":
+    from easyfabric.generator import expression_mistakes
     from easyfabric.lake.session import connect
-    from easyfabric.metadata import load_config
     from easyfabric.metadata.findings import Ignored, Unused
     from easyfabric.metadata.project import EMPTY_FILE
     from easyfabric.operations.followers import stopped_models
     from easyfabric.report.verdict import Criteria, Finding
 
-    lakehouse, thresholds = Lakehouse(load_config(root)), _thresholds(root)
-    project, mistakes = _project_and_mistakes(root)
+    root = lakehouse.config.root
     with connect(root) as con:
         stopped = list(stopped_models(con, project, lakehouse))
-    return lakehouse, Criteria(
+    return Criteria(
         thresholds,
         max_age_hours,
         objects={table.name: table for table in project.objects},
-        mistakes=mistakes,
+        mistakes=(*mistakes, *expression_mistakes(project)),
         ignored=[warning for warning in project.warnings if isinstance(warning, Ignored)],
         unused=[warning for warning in project.warnings if isinstance(warning, Unused)],
         empty_files=[warning.place.file for warning in project.warnings if warning.message == EMPTY_FILE],
@@ -205,19 +218,6 @@ def _lakehouse_and_criteria(root: Path, max_age_hours: float | None) -> tuple["L
         root=root,
         stopped_models=[Finding("stopped", model.message, model.name, model.table) for model in stopped],
     )
-
-
-def _project_and_mistakes(root: Path) -> tuple["Project", tuple[Problem, ...]]:
-    """Return the mistakes in the YAML and in its expressions."""
-    from easyfabric import generator
-    from easyfabric.metadata import read_project
-
-    project, mistakes = read_project(root)
-    try:
-        generator.render(project)
-    except MetadataError as error:
-        mistakes = (*mistakes, *error.problems)
-    return project, mistakes
 
 
 def _thresholds(root: Path) -> dict[str, Any]:

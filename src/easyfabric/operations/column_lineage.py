@@ -14,11 +14,11 @@ from easyfabric.lineage.build import build_graph
 from easyfabric.lineage.graph import ANY, Graph
 from easyfabric.lineage.measures import classified
 from easyfabric.lineage.models import INCREMENT_CODE, DbtNodes, stored_columns, table_of
-from easyfabric.metadata import load_project
 from easyfabric.metadata.model import Project
 from easyfabric.operations.compiled_project import compile_project
 from easyfabric.report.dbt_project import dbt_files
 
+_UNKNOWN = "The lineage could not be worked out. `easyfabric lineage` says why."
 _WITHOUT_MODELS = (
     "Models are left out, as dbt has not compiled the project since it changed. Build it and write the report again, "
     "or use `easyfabric lineage`."
@@ -56,13 +56,15 @@ def _classifies_columns(project: Project) -> bool:
     return any(c.classification for c in columns) or any(b"classification" in f.read_bytes() for f in properties)
 
 
-def lineage_for_report(lakehouse: Lakehouse) -> dict[str, Any]:
+def lineage_for_report(lakehouse: Lakehouse, project: Project | None) -> dict[str, Any]:
+    """`project` is None where the metadata has mistakes."""
+    if project is None:
+        return {"note": _UNKNOWN}
     try:
-        project = load_project(lakehouse.config.root)
         nodes = _last_compiled(project)
         graph = build_graph(project, nodes or {}, partial(stored_columns, lakehouse))
     except (EasyFabricError, KeyError):
-        return {"note": "The lineage could not be worked out. `easyfabric lineage` says why."}
+        return {"note": _UNKNOWN}
     shown = [node for node in graph.sources if node.name != ANY or graph.readers_of(node) or graph.sources[node]]
     positions = {node: position for position, node in enumerate(shown)}
     tables = {table: position for position, table in enumerate(dict.fromkeys((n.table, n.is_measure) for n in shown))}

@@ -12,6 +12,7 @@ from easyfabric.errors import Problem
 from easyfabric.metadata.confidential import HIDDEN, names_hidden_value
 from easyfabric.report.builds import ProjectState, project_state
 from easyfabric.report.deliveries import late_deliveries, undeclared_columns
+from easyfabric.report.latest import create_latest_tables
 from easyfabric.report.logbook import Row, rows
 from easyfabric.report.losses import loss_findings
 from easyfabric.report.quality import quality_findings
@@ -22,18 +23,6 @@ from easyfabric.wording import counted
 _CLOCK_TOLERANCE = timedelta(minutes=1)
 _MOST_TABLES_NAMED = 5
 
-_MOMENTS = """
-create or replace temp table moments as
-select
-    (select max(counted_at) from sweep_events where scope = 'project') as project_sweep,
-    greatest((select max(counted_at) from sweep_events), (select max(counted_at) from row_counts)) as last_sweep,
-    (select max(loaded_at) from loads) as last_load,
-    (select max(loaded_at) from loads where repair is null) as last_built,
-    (select arg_max(build, loaded_at) from loads) as last_build,
-    (select max(log_timestamp) from logs) as last_row,
-    (select arg_max(run_id, log_timestamp) from logs where log_category in ('Load', 'Sweep', 'RowCount')) as run_id
-"""
-
 # Each table's latest load. A table that a later sweep of the project did not look for has left the project.
 _LATEST_LOADS = """
 with latest as (
@@ -42,7 +31,7 @@ with latest as (
     group by objectname, layer, "schema"
 ),
 known as (
-    select objectname, layer, schema_name as "schema" from row_count_changes, moments
+    select objectname, layer, schema_name as "schema" from recent_changes, moments
     where counted_at >= project_sweep and row_count is not null
     union
     select objectname, layer, "schema" from sweep_events, moments where counted_at >= project_sweep
@@ -64,20 +53,12 @@ where status in ('refused', 'failed', 'skipped') or files is not null
 order by status = 'skipped', objectname, loaded_at
 """
 
-_MISMATCHES = """
-select r.*
-from row_count_reconciliation as r
-semi join (select objectname, layer, max(counted_at) as counted_at from row_count_reconciliation group by all)
-    using (objectname, layer, counted_at)
-cross join moments
-where status = 'mismatch' and (project_sweep is null or counted_at >= project_sweep)
-order by objectname, layer
-"""
+_MISMATCHES = "from last_reconciliation where status = 'mismatch' order by objectname, layer"
 
 _UNCOUNTED = """
 with counted as (
     select objectname, layer, schema_name as "schema", max(counted_at) as last_count
-    from row_count_changes where row_count is not null group by all
+    from recent_changes where row_count is not null group by all
 )
 select objectname, layer, "schema", file, unnest(arg_max(struct_pack(reason, message), counted_at))
 from sweep_events
@@ -94,11 +75,11 @@ order by objectname, layer, "schema", file
 _ANOMALIES = """
 with latest as (
     select objectname, layer, schema_name, max(counted_at) as last_at, arg_max_null(row_count, counted_at) as last_count
-    from row_count_changes
+    from recent_changes
     group by all
 )
 select changes.*
-from row_count_changes as changes
+from recent_changes as changes
 join latest using (objectname, layer, schema_name)
 cross join moments
 where anomaly is not null
@@ -157,7 +138,7 @@ _FOUND = {
 def judge(con: DuckDBPyConnection, criteria: Criteria, project: ProjectState | None = None) -> Verdict:
     """Return the findings in the database of `open_logbook`."""
     project = project or project_state(con, criteria)
-    con.execute(_MOMENTS)
+    create_latest_tables(con, criteria.thresholds)
     (moments,) = rows(con, "from moments")
     loads = list(_failed_loads(con, criteria, project))
     uncounted = list(_uncounted(con))

@@ -1,6 +1,7 @@
 """The log and the monitoring models as tables of a private database. No Delta table is written."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
 
@@ -20,6 +21,16 @@ from easyfabric.runlog.recovery import open_log_table
 
 Row = dict[str, Any]
 
+# Many queries look for a few rare rows. Those are copied once, as each search of the files decodes the whole log.
+_SPLIT_LOG = """
+create temp table rare_rows as from whole_log where coalesce(log_category, '') not in ('Load', 'RowCount');
+create temp view logs as
+from rare_rows
+-- With the category as a constant, a query for other categories skips these parts.
+union all select * replace ('Load' as log_category) from whole_log where log_category = 'Load'
+union all select * replace ('RowCount' as log_category) from whole_log where log_category = 'RowCount'
+"""
+
 _SWEEP_EVENTS = """
 create temp table sweep_events as
 select
@@ -35,35 +46,56 @@ where log_category = 'Sweep'
 # `repair` names the command that made a load, where that was not a build.
 _LOADS = """
 create temp table loads as
-with parsed as (
+with events as not materialized (
+    select log_timestamp as loaded_at, log_source, run_id, activity_id, objectname, message, log_context
+    from logs
+    where log_type = 'EVENT' and log_category = 'Load'
+),
+parsed as (
     select
-        log_timestamp as loaded_at, log_source, run_id, activity_id, objectname, message,
-        unnest(from_json(try_cast(log_context as json), '{
+        * exclude (log_context),
+        unnest(try(from_json(log_context, '{
             "layer": "varchar", "schema": "varchar", "status": "varchar", "files_skipped": ["varchar"],
             "inserted": "bigint", "updated": "bigint", "deleted": "bigint", "rejected": "bigint",
             "duration_seconds": "double", "delivery": "bigint", "withheld": "bigint", "quarantined": "bigint",
             "quarantined_keys": "bigint", "new_live": "bigint", "new_live_rejected": "bigint",
             "source_in": "bigint", "files": "varchar", "checksum": "bigint", "undeclared": ["varchar"],
-            "failed_columns": "json", "broken_rules": [{"name": "varchar", "action": "varchar", "rows": "bigint"}]
-        }'))
-    from logs
-    where log_type = 'EVENT' and log_category = 'Load'
+            "failed_columns": "json", "broken_rules": [{"name": "varchar", "action": "varchar", "rows": "bigint"}],
+            "late": "bigint", "feed_gap": "varchar"
+        }')))
+    from events
 ),
 sweeps as (select distinct counted_at, run_id from row_counts),
+first_sweeps as (select run_id, min(counted_at) as swept_at from sweeps group by run_id),
+-- An asof join sorts its rows, so it gets only the few loads that came after their run's first sweep.
+later_sweeps as (
+    select later.*, counted_at
+    from (
+        select distinct run_id, loaded_at from events join first_sweeps using (run_id) where loaded_at > swept_at
+    ) as later
+    asof join sweeps on sweeps.run_id = later.run_id and counted_at >= loaded_at
+),
 repairs as (
-    select log_timestamp as started_at, log_source, run_id, activity_id, objectname, log_category
+    select
+        log_source, run_id, activity_id, objectname, lower(log_category) as repair, log_timestamp as started_at,
+        lead(log_timestamp, 1, 'infinity') over same_command as next_at
     from logs
     where log_category in ('Rollback', 'Migration', 'Erasure', 'Verify')
+    window same_command as (partition by log_source, run_id, activity_id, objectname order by log_timestamp)
 )
-select parsed.*, hash(parsed.run_id, parsed.activity_id, sweeps.counted_at) as build, lower(log_category) as repair
+select
+    parsed.*, hash(parsed.run_id, parsed.activity_id, if(parsed.loaded_at <= swept_at, swept_at, counted_at)) as build,
+    repair
 from parsed
-asof left join sweeps on sweeps.run_id = parsed.run_id and sweeps.counted_at >= parsed.loaded_at
-asof left join repairs
+left join first_sweeps on first_sweeps.run_id = parsed.run_id
+left join later_sweeps on later_sweeps.run_id = parsed.run_id and later_sweeps.loaded_at = parsed.loaded_at
+left join repairs
     on repairs.run_id = parsed.run_id
     and repairs.activity_id = parsed.activity_id
     and repairs.log_source = parsed.log_source
     and repairs.objectname = parsed.objectname
-    and repairs.started_at <= parsed.loaded_at
+    and started_at <= parsed.loaded_at
+    and next_at > parsed.loaded_at
 where parsed.layer is not null
 """
 
@@ -82,25 +114,37 @@ def private_database(lakehouse: Lakehouse) -> Iterator[duckdb.DuckDBPyConnection
 
 def attach_log(con: duckdb.DuckDBPyConnection, lakehouse: Lakehouse, condition: str = "true") -> None:
     """Create the views `logs`, `row_count_log` and `row_counts`."""
+    _attach(con, lakehouse, "logs", condition)
+    for name in MODELS[:2]:
+        con.execute(_model_from_log("view", name))
+
+
+def _attach(con: duckdb.DuckDBPyConnection, lakehouse: Lakehouse, name: str, condition: str) -> None:
     log = open_log_table(log_table(lakehouse))
     stored = relation(con, log) if log else empty_relation(LOG_COLUMNS)
-    con.execute(f"create temp view logs as from {stored} where {condition}")
-    for name in MODELS[:2]:
-        con.execute(f"create temp view {name} as {_from_log(name, {})}")
+    con.execute(f"create temp view {name} as from {stored} where {condition}")
 
 
 @contextmanager
-def open_logbook(lakehouse: Lakehouse, criteria: Criteria) -> Iterator[duckdb.DuckDBPyConnection]:
-    """Yield a database with `logs`, `loads`, `sweep_events` and every model, computed from the log alone."""
-    with private_database(lakehouse) as con:
-        attach_log(con, lakehouse)
-        withhold_older_messages(con, criteria)
-        con.execute("drop view row_counts")
-        for name in MODELS[1:]:
-            con.execute(f"create temp table {name} as {_from_log(name, criteria.thresholds)}")
-        con.execute(_SWEEP_EVENTS)
-        con.execute(_LOADS)
-        yield con
+def open_logbook(lakehouse: Lakehouse) -> Iterator[Callable[[Criteria], duckdb.DuckDBPyConnection]]:
+    """Start to parse the log in the background, so that the caller can read the metadata meanwhile.
+
+    Yield a function that waits for the database with `logs`, `loads`, `sweep_events` and `row_counts`.
+    """
+    with private_database(lakehouse) as con, ThreadPoolExecutor(1) as pool:
+        _attach(con, lakehouse, "whole_log", "true")
+        statements = [_SPLIT_LOG, _model_from_log("view", MODELS[0]), _model_from_log("table", MODELS[1])]
+        parsed = pool.submit(con.execute, ";".join([*statements, _SWEEP_EVENTS, _LOADS]))
+
+        def wait(criteria: Criteria) -> duckdb.DuckDBPyConnection:
+            parsed.result()
+            withhold_older_messages(con, criteria, {"loads": "loaded_at", "sweep_events": "counted_at"})
+            return con
+
+        try:
+            yield wait
+        finally:
+            con.interrupt()
 
 
 @contextmanager
@@ -110,14 +154,18 @@ def open_loads(
     """Yield a database with only `logs` and `loads`, which is quicker. `condition` selects rows of the log."""
     with private_database(lakehouse) as con:
         attach_log(con, lakehouse, condition)
-        withhold_older_messages(con, criteria)
         con.execute(_LOADS)
+        withhold_older_messages(con, criteria, {"loads": "loaded_at"})
         yield con
 
 
-def _from_log(name: str, thresholds: Mapping[str, Any]) -> str:
-    return render_model(name, {known: known for known in ("logs", *MODELS)}, thresholds)
+def _model_from_log(kind: str, name: str) -> str:
+    query = render_model(name, {known: known for known in ("logs", *MODELS)}, {})
+    return f"create temp {kind} {name} as {query}"
 
 
 def rows(con: duckdb.DuckDBPyConnection, sql: str) -> list[Row]:
-    return list(con.sql(sql).to_arrow_table().to_pylist())
+    # Going through Arrow would import pandas for the first timestamp, which takes half a second.
+    found = con.execute(sql).fetchall()
+    names = [column[0] for column in con.description]
+    return [dict(zip(names, row, strict=True)) for row in found]

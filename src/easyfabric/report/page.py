@@ -7,31 +7,30 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from duckdb import DuckDBPyConnection
+
 from easyfabric.errors import EasyFabricError, MetadataError
 from easyfabric.lake.lakehouse import Lakehouse
 from easyfabric.report.builds import project_state
 from easyfabric.report.failed_tests import queries_of_failed_tests
 from easyfabric.report.findings import judge
-from easyfabric.report.logbook import open_logbook
 from easyfabric.report.trends import list_run_ids, object_trends, tables_that_left
 from easyfabric.report.verdict import Criteria, Finding, Verdict
 
 _ASSETS = Path(__file__).with_name("assets")
 
 
-def render_page(lakehouse: Lakehouse, criteria: Criteria, lineage: dict[str, Any]) -> str:
-    with open_logbook(lakehouse, criteria) as con:
-        project = project_state(con, criteria)
-        verdict = judge(con, criteria, project)
-        # A table that has left the project stays in the list while a finding names it.
-        named = {(str(finding.table).startswith("Gold."), str(finding.object)) for finding in verdict.findings}
-        left = tables_that_left(con, criteria, project) - named
-        objects = [
-            each for each in object_trends(con, lakehouse, criteria) if (each["is_gold"], each["name"]) not in left
-        ]
-        queries = queries_of_failed_tests(con, lakehouse, criteria)
-        parts = {"run_ids": list_run_ids(con), "objects": objects, "queries": queries, "lineage": lineage}
-        return _page(lakehouse.config.root.name, verdict, **parts)
+def render_page(con: DuckDBPyConnection, lakehouse: Lakehouse, criteria: Criteria, lineage: dict[str, Any]) -> str:
+    """Return the page for the database of `open_logbook`."""
+    project = project_state(con, criteria)
+    verdict = judge(con, criteria, project)
+    # A table that has left the project stays in the list while a finding names it.
+    named = {(str(finding.table).startswith("Gold."), str(finding.object)) for finding in verdict.findings}
+    left = tables_that_left(con, criteria, project) - named
+    objects = [each for each in object_trends(con, lakehouse, criteria) if (each["is_gold"], each["name"]) not in left]
+    queries = queries_of_failed_tests(con, lakehouse, criteria)
+    parts = {"run_ids": list_run_ids(con), "objects": objects, "queries": queries, "lineage": lineage}
+    return _page(lakehouse.config.root.name, verdict, **parts)
 
 
 def render_failure(project: str, error: Exception) -> str:

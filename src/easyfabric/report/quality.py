@@ -48,14 +48,13 @@ order by objectname
 
 # These stand until a later build loads a delivery.
 _MISSED_EVENTS = """
-with entered as (
-    select loads.*, unnest(from_json(try_cast(log_context as json), '{"late": "bigint", "feed_gap": "varchar"}'))
-    from loads join logs on logs.objectname = loads.objectname and log_timestamp = loaded_at
-    where layer = 'Bronze' and status = 'loaded'
-    qualify build = arg_max(build, loaded_at) over (partition by loads.objectname)
-)
+with entered as not materialized (from loads where layer = 'Bronze' and status = 'loaded')
 select objectname, layer, "schema", sum(late) as late, max(feed_gap) as feed_gap
-from entered where late > 0 or feed_gap is not null group by all order by objectname
+from entered
+semi join (select objectname, arg_max(build, loaded_at) as build from entered group by all) using (objectname, build)
+where late > 0 or feed_gap is not null
+group by all
+order by objectname
 """
 
 _QUARANTINES = """

@@ -1,5 +1,7 @@
 """Each object's counts, runs and rejects over time, as the columns that the page draws."""
 
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 from duckdb import DuckDBPyConnection
@@ -33,7 +35,7 @@ select
     "current", bronze_history, silver_history
 from sweeps
 asof left join landings on landings.objectname = sweeps.objectname and landings.loaded_at <= sweeps.counted_at
-order by counted_at
+order by sweeps.objectname, is_gold, counted_at
 """
 
 # The page has each run id once, and a build gives its position in that list.
@@ -95,7 +97,7 @@ left join run_ids using (run_id)
 left join rolled_back using (objectname, build)
 where loads.objectname is not null
 group by loads.objectname, is_gold, build
-order by "time"
+order by loads.objectname, is_gold, "time"
 """
 
 
@@ -125,14 +127,11 @@ def object_trends(con: DuckDBPyConnection, lakehouse: Lakehouse, criteria: Crite
         return objects.setdefault((is_gold, name), empty | {"short_name": table.short_name if table else name})
 
     for part, sql in (("counts", _COUNTS), ("builds", _BUILDS)):
-        points = con.sql(sql).to_arrow_table()
-        series = points.column_names[2:]
-        # Without threads, the lists keep the order of the query.
-        grouped = points.group_by(["objectname", "is_gold"], use_threads=False).aggregate([(s, "list") for s in series])
-        for row in grouped.to_pylist():
-            lists = ((name, row[f"{name}_list"]) for name in series)
-            filled = {name: values for name, values in lists if any(value is not None for value in values)}
-            entry(row["objectname"], row["is_gold"])[part] = filled
+        points = con.execute(sql).fetchall()
+        names = [column[0] for column in con.description]
+        for (name, is_gold), own in groupby(points, itemgetter(0, 1)):
+            series = list(zip(names, zip(*own, strict=True), strict=True))[2:]
+            entry(name, is_gold)[part] = {key: values for key, values in series if values.count(None) < len(values)}
     for name, rejects in object_rejects(con, lakehouse, criteria):
         entry(name, False).update(rejects)
     return [objects[key] for key in sorted(objects)]

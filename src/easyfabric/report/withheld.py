@@ -20,15 +20,23 @@ _WITHHELD = "Its message is withheld, as it may quote a column that is confident
 # The other messages that `check` and the report show hold only names and counts.
 _QUOTING = """
 select distinct objectname, log_category, log_context
-from (select *, try_cast(log_context as json) as facts from stored_logs)
+from (
+    select *, try_cast(log_context as json) as facts
+    from logs
+    -- Searching the text spares parsing nearly every row.
+    where regexp_matches(log_context, '"(refused|failed|error|runtime error|unreadable)"') or log_category = 'Loss'
+)
 where (facts ->> 'status') in ('refused', 'failed', 'error', 'runtime error') and (facts ->> 'age_hours') is null
     or (facts ->> 'reason') = 'unreadable'
     or (log_category = 'Loss' and log_type = 'WARNING')
 """
 
 
-def withhold_older_messages(con: DuckDBPyConnection, criteria: Criteria) -> None:
-    """Replace the view `logs` by one without those messages."""
+def withhold_older_messages(con: DuckDBPyConnection, criteria: Criteria, copies: Mapping[str, str]) -> None:
+    """Replace the view `logs` by one without those messages, and take them out of the tables that were made from it.
+
+    `copies` has each such table's name, with its column for `log_timestamp`.
+    """
     hidden_now = {name: hidden_names(table) for name, table in criteria.objects.items()}
     if not criteria.mistakes and not any(hidden_now.values()):
         return
@@ -39,14 +47,25 @@ def withhold_older_messages(con: DuckDBPyConnection, criteria: Criteria) -> None
             name not in hidden_now or not set(hidden_now[name]) <= set(hidden) for name, hidden in may_quote.items()
         )
 
+    outdated = [
+        (name or "", context)
+        for name, category, context in con.execute(_QUOTING).fetchall()
+        if is_outdated(_may_quote(name, category, json.loads(context), criteria))
+    ]
+    if not outdated:
+        return
     con.execute("alter view logs rename to stored_logs")
     con.execute("create temp table outdated (objectname varchar, log_context varchar)")
-    for name, category, context in con.execute(_QUOTING).fetchall():
-        if is_outdated(_may_quote(name, category, json.loads(context), criteria)):
-            con.execute("insert into outdated values (?, ?)", [name or "", context])
+    con.executemany("insert into outdated values (?, ?)", outdated)
     is_listed = "(coalesce(objectname, ''), log_context) in (select (objectname, log_context) from outdated)"
     message = f"if({is_listed}, {literal(_WITHHELD)}, message)"
     con.execute(f"create temp view logs as select * replace ({message} as message) from stored_logs")
+    for table, moment in copies.items():
+        con.execute(
+            f"update {table} as copied set message = {literal(_WITHHELD)} "
+            f"where exists (from stored_logs where {is_listed} and log_timestamp = copied.{moment} "
+            "and objectname is not distinct from copied.objectname and message is not distinct from copied.message)"
+        )
 
 
 def _may_quote(
