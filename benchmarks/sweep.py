@@ -1,13 +1,17 @@
 """Benchmarks of the sweep beside the footer method, and of the log as it ages.
 
-python benchmarks/sweep.py [files] [tables] [log] [year]
+python benchmarks/sweep.py [files] [tables] [log] [year] [commands] [--release CHECKOUT]
+
+`commands` times `check` and `report` as whole processes, beside those of the checkout that --release names.
 """
 
 import argparse
+import functools
 import json
 import random
 import shutil
 import statistics
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -20,14 +24,17 @@ from easyfabric import ConfigManager  # isort: skip (sets RUST_LOG before delta-
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import workload
+import yaml
 from deltalake import DeltaTable, write_deltalake
 
 from easyfabric.lake.count import count_rows
 from easyfabric.lake.lakehouse import Lakehouse
 from easyfabric.lake.logtable import append_rows
 from easyfabric.maintenance import count_by_folder
-from easyfabric.operations.column_lineage import lineage_for_report
 from easyfabric.report import refresh_monitoring
+from easyfabric.report.builds import log_build
+from easyfabric.report.dbt_project import dbt_files, digest_of_files
 from easyfabric.report.findings import judge
 from easyfabric.report.logbook import attach_log, open_logbook, private_database
 from easyfabric.report.page import render_page
@@ -150,8 +157,12 @@ def year_of_runs(lakehouse: Lakehouse) -> None:
             refresh_monitoring(con, reopened(lakehouse), {})
 
     def check() -> Any:
-        with open_logbook(reopened(lakehouse), Criteria()) as con:
-            return judge(con, Criteria())
+        with open_logbook(reopened(lakehouse)) as logbook:
+            return judge(logbook(Criteria()), Criteria())
+
+    def report() -> str:
+        with open_logbook(reopened(lakehouse)) as logbook:
+            return render_page(logbook(Criteria()), lakehouse, Criteria(), {})
 
     for objects, days in ((6, range(-9, 0)), (500, range(365))):
         for day in days[:-1]:
@@ -160,18 +171,57 @@ def year_of_runs(lakehouse: Lakehouse) -> None:
         append_rows(log_table(lakehouse), LOG_COLUMNS, day_of_runs(days[-1], objects))
         refreshing, (checking, verdict) = timed(refresh)[0], timed(check)
         assert not verdict.findings
-        reporting, page = timed(lambda: render_page(reopened(lakehouse), Criteria(), lineage_for_report(lakehouse)))
+        reporting, page = timed(report)
         print(
             f"{objects} objects, {len(days)} runs: refresh {refreshing:.2f} s, check {checking:.2f} s, "
             f"report {reporting:.2f} s and {len(page) / 1e6:.1f} MB"
         )
 
 
+def project_after_a_year(root: Path, objects: int = 500) -> None:
+    """Make a project of ten columns an object, with the log of 365 daily builds."""
+    workload.timed([sys.executable, "-m", "easyfabric", "init", root, "--empty"], root.parent)
+    (root / "metadata/Connections/b.yaml").write_text(CONNECTION)
+    columns = [{"SourceColumn": c, "SourceDataType": t, "IsPrimaryKey": c == "id"} for c, t in workload.COLUMNS.items()]
+    for number in range(objects):
+        table = {"Connection": "b", "SourceTable": f"t{number}.csv", "Columns": columns}
+        (root / f"metadata/Objects/t{number}.yaml").write_text(yaml.safe_dump({"Table": table}))
+    workload.timed([sys.executable, "-m", "easyfabric", "generate"], root)
+    lakehouse = Lakehouse(ConfigManager(root).config)
+    # Builds merge the log's files once there are sixteen small ones.
+    for first in range(5, 370, 16):
+        rows = [row for day in range(first, min(first + 16, 370)) for row in day_of_runs(day, objects)]
+        append_rows(log_table(lakehouse), LOG_COLUMNS, rows)
+    log = RunLog(lakehouse)
+    log_build(log, digest_of_files(root, dbt_files(root)), frozenset())
+    log.flush()
+
+
+def commands(lakehouse: Lakehouse, release: Path | None) -> None:
+    root = lakehouse.config.root / "project"
+    project_after_a_year(root)
+    programs = {"now": [sys.executable]}
+    if release:
+        programs["release"] = ["env", f"PYTHONPATH={release.resolve()}/src", workload.EARLIER_PROGRAMS / "python"]
+    for command in ("check", "report"):
+        rounds = [
+            {name: workload.timed([*python, "-m", "easyfabric", command], root) for name, python in programs.items()}
+            for _ in range(3)
+        ]
+        for name in programs:
+            middle = sorted((each[name] for each in rounds), key=lambda timing: timing.seconds)[1]
+            ratio = statistics.median(each[name].seconds / each["now"].seconds for each in rounds)
+            print(f"{command}, {name}: {middle}" + (f"; {ratio:.2f} times as long" if name != "now" else ""))
+
+
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("names", nargs="*", metavar="CASE", help="default: all")
+    parser.add_argument("--release", type=Path, help="a checkout of an earlier release")
+    arguments = parser.parse_args()
     benchmarks = {"files": many_files, "tables": many_tables, "log": aging_log, "year": year_of_runs}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="|".join(benchmarks), help="default: all")
-    names = parser.parse_args().names or list(benchmarks)
+    benchmarks["commands"] = functools.partial(commands, release=arguments.release)
+    names = arguments.names or list(benchmarks)
     if unknown := set(names) - set(benchmarks):
         parser.error(f"there is no benchmark {unknown.pop()}")
     for name in names:
