@@ -37,6 +37,8 @@ class _Part(NamedTuple):
     inside: Sequence["_Part"] = ()
 
 
+# `easyfabric build` renders every model twice: to write it, and when the plugin compares it.
+@cache
 def with_line_breaks(sql: str, indent: str = "") -> str:
     encoded = sql.encode()
     groups: list[list[_Part]] = [[]]

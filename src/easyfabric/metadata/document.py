@@ -87,7 +87,7 @@ def marked_encoding(start: bytes) -> str | None:
     return name if (name := json.detect_encoding(start)) in ("utf-8-sig", "utf-16", "utf-32") else None
 
 
-# Cached, because a build reads the metadata three times: once before its first node, and twice after its last.
+# Cached, because a command may read the metadata several times, as each filter that reads another object does.
 @lru_cache(maxsize=4096)
 def parse(text: str) -> Node | None:
     """Return the one document in `text`, or None if there is none. Callers share it, and must not change it."""

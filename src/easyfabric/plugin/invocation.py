@@ -77,6 +77,8 @@ class Invocation(Run):
         self.input_records: dict[str, InputRecord] = {}
         # What our calls have raised. dbt's results have only the text of an error.
         self.own_errors: list[EasyFabricError] = []
+        # The metadata, once a node has needed it and it had no mistake.
+        self.project: Project | None = None
         self._objects: dict[str, TableObject] | None = None
         self._lock = threading.Lock()
         runlog.start_run("dbt", self.id, self.variables)
@@ -105,6 +107,7 @@ class Invocation(Run):
                 project = load_project(self.root)
                 if not self.only_compiles:
                     self._require_current_models(project)
+                self.project = project
                 self._objects = {table.name: table for table in project.objects}
             return self._objects
 

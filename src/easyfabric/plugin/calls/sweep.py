@@ -11,9 +11,9 @@ from easyfabric import report
 from easyfabric.errors import EasyFabricError
 from easyfabric.load.delivery.unmatched_files import report_unmatched_files
 from easyfabric.load.models.events import log_model
-from easyfabric.maintenance.scope import project_scope
+from easyfabric.maintenance.scope import project_scope, scope_of
 from easyfabric.maintenance.sweeps import choose_scope
-from easyfabric.metadata import ConfigManager, load_project
+from easyfabric.metadata import ConfigManager
 from easyfabric.metadata.dbt_files import as_list
 from easyfabric.operations.load.run import flush_or_warn
 from easyfabric.plugin.arguments import name_of
@@ -46,7 +46,9 @@ def _log_and_sweep(session: Session, results: Sequence[Any]) -> str:
     log_end_of_build(session.run, results)
     _warn_of_files_and_metadata(session)
     run = session.run
-    counts = run.closing_sweep(session.con, lambda: project_scope(ConfigManager(run.root)))
+    counts = run.closing_sweep(
+        session.con, lambda: scope_of(run.project) if run.project else project_scope(ConfigManager(run.root))
+    )
     # The start of the run has reported metadata that cannot be used.
     with suppress(EasyFabricError):
         if end := build_end():
@@ -84,9 +86,8 @@ def sweep(
 
 def _warn_of_files_and_metadata(session: Session) -> None:
     run = session.run
-    if not (built := run.tried_in_bronze):
+    if not (built := run.tried_in_bronze) or (project := run.project) is None:
         return
-    project = load_project(run.root)
     report_unmatched_files(session.con, run.lakehouse, run.log, project, built, show_warning)
     # `generate` shows these before the build, and plain dbt never does.
     if project.warnings and (end := build_end()):
