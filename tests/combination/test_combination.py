@@ -11,7 +11,9 @@ from combination.world import MODES, World
 
 from easyfabric.engines import database
 from easyfabric.lake.log import delta_log
+from easyfabric.lake.parquet import edit
 from easyfabric.load.history import live_rows
+from easyfabric.load.silver import file_edits, merge
 
 STEPS = int(os.environ.get("COMBINATION_STEPS", "0"))
 FIRST, _, LAST = os.environ.get("COMBINATION_SEEDS", f"0-{len(MODES) - 1}").partition("-")
@@ -68,6 +70,10 @@ def seed_and_mode(seed):
 def test_no_move_harms_a_row_or_shows_a_secret(tmp_path, monkeypatch, request, seed):
     if seed % 2:
         monkeypatch.setattr(live_rows, "FEWEST_VERSIONS_TO_CACHE", 2)
+        # Even the smallest file of Silver.dbo is then edited, as large ones are.
+        monkeypatch.setattr(merge, "SMALL_FILE_BYTES", 0)
+        monkeypatch.setattr(file_edits, "SMALLEST_FILE_BYTES", 0)
+        monkeypatch.setattr(edit, "FEWEST_GROUP_ROWS", 1)
     door = DOORS[sum(divmod(seed, len(MODES))) % len(DOORS)]
     world, story = World(tmp_path / "project", seed, request.getfixturevalue, door), []
     # Starting a server takes as long as a few steps.
