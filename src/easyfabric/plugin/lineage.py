@@ -8,6 +8,7 @@ from dbt.adapters.factory import get_adapter_by_type
 
 from easyfabric import bundled
 from easyfabric.errors import EasyFabricError
+from easyfabric.lineage.graph import reachable
 from easyfabric.metadata.confidential import HIDE_ALL, SHOW_ALL, Disclosure, hidden_columns
 from easyfabric.plugin.invocation import Invocation
 
@@ -25,6 +26,16 @@ def ancestors_of(unique_id: str) -> set[str]:
         found |= parents
         waiting += parents
     return found
+
+
+def objects_referred_to(unique_id: str) -> list[str]:
+    """Return the objects that the node reads by ref(), itself or through other models."""
+    nodes = manifest().nodes
+
+    def parents(each: str) -> list[str]:
+        return [] if each not in nodes or _is_generated(nodes[each]) else list(nodes[each].depends_on_nodes)
+
+    return sorted({nodes[each].alias for each in reachable(unique_id, parents) if _is_generated(nodes.get(each))})
 
 
 def objects_followed(run: Invocation, unique_id: str) -> set[str]:

@@ -10,9 +10,11 @@ from duckdb import DuckDBPyConnection
 
 from easyfabric.errors import Problem
 from easyfabric.metadata.confidential import HIDDEN, names_hidden_value
+from easyfabric.report.behind import models_behind
 from easyfabric.report.builds import ProjectState, project_state
 from easyfabric.report.deliveries import late_deliveries, undeclared_columns
 from easyfabric.report.latest import create_latest_tables
+from easyfabric.report.load_runs import Night, create_shard_attempts, last_night, load_run_findings
 from easyfabric.report.logbook import Row, rows
 from easyfabric.report.losses import loss_findings
 from easyfabric.report.quality import quality_findings
@@ -90,9 +92,12 @@ order by objectname, layer, schema_name
 """
 
 # A recovery stands until another build starts. Builds that share their identifiers have a sweep between them.
+# The shards of the latest night all count as having started with the first.
 _RECOVERIES = """
 with builds as (
-    select run_id, activity_id, min(loaded_at) as started_at from loads group by run_id, activity_id, build
+    select run_id, activity_id, least(min(loaded_at), any_value(night_start)) as started_at
+    from loads left join shard_attempts using (run_id, activity_id)
+    group by run_id, activity_id, build
 ),
 recoveries as (
     select
@@ -140,6 +145,7 @@ def judge(con: DuckDBPyConnection, criteria: Criteria, project: ProjectState | N
     project = project or project_state(con, criteria)
     create_latest_tables(con, criteria.thresholds)
     (moments,) = rows(con, "from moments")
+    night = last_night(con)
     loads = list(_failed_loads(con, criteria, project))
     uncounted = list(_uncounted(con))
     reported = {finding.table for finding in uncounted}
@@ -147,9 +153,10 @@ def judge(con: DuckDBPyConnection, criteria: Criteria, project: ProjectState | N
     # An object whose first load was refused has no tables to count, which needs no second finding.
     not_loaded = {finding.object for finding in loads if finding.kind != "files_skipped"}
     uncounted = [finding for finding in uncounted if finding.object not in not_loaded or finding.kind != "missing"]
-    findings = [*_gaps(moments), *_silence(moments, criteria.max_age_hours), *loads, *_recoveries(con)]
-    graded = list(quality_findings(con, criteria, project.tests))
+    findings = [*_gaps(moments), *_silence(moments, criteria.max_age_hours), *loads, *_recoveries(con, night)]
+    graded = [*quality_findings(con, criteria, project.tests), *models_behind(con, criteria, project)]
     findings += [
+        *load_run_findings(con, criteria, night),
         *(finding for finding, fails in graded if fails),
         *_mismatches(con),
         *_wrong_values(con),
@@ -226,8 +233,9 @@ def _failed_loads(con: DuckDBPyConnection, criteria: Criteria, project: ProjectS
             yield Finding.about(load, load["status"], load["message"] or "The log gives no cause.")
 
 
-def _recoveries(con: DuckDBPyConnection) -> Iterator[Finding]:
+def _recoveries(con: DuckDBPyConnection, night: Night | None) -> Iterator[Finding]:
     """A restore of several objects is one finding. A table that is newer than the copy is missing after it."""
+    create_shard_attempts(con, night)
     found = rows(con, _RECOVERIES)
     restored = [row for row in found if row["found"] in ("restored", "missing") and row["layer"] != "Meta"]
     if len({row["objectname"] for row in restored}) > 1:

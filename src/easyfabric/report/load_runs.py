@@ -14,6 +14,7 @@ from easyfabric.runlog import RunLog
 from easyfabric.sources.model import listed
 from easyfabric.sql.load_order import shard_numbers
 from easyfabric.sql.objects import steps
+from easyfabric.sqltext import literal
 
 LOG_SOURCE, CATEGORY = "load", "LoadRun"
 _LONGEST_NIGHT = timedelta(hours=12)
@@ -96,6 +97,16 @@ def stored_night(lakehouse: Lakehouse) -> Night | None:
         return last_night(con)
 
 
+def create_shard_attempts(con: DuckDBPyConnection, night: Night | None) -> None:
+    """Create the table `shard_attempts`, with the identifiers under which the night's shards have run."""
+    con.execute(
+        "create or replace temp table shard_attempts (run_id varchar, activity_id varchar, night_start timestamptz)"
+    )
+    if night:
+        values = (", ".join(map(literal, (*attempt, night.started.isoformat()))) for attempt in night.attempts)
+        con.execute(f"insert into shard_attempts values ({'), ('.join(values)})")
+
+
 def load_run_findings(con: DuckDBPyConnection, criteria: Criteria, night: Night | None) -> Iterator[Finding]:
     for row in rows(con, _STANDING_FAILURE):
         message = f"The load of {row['logged_at']:%Y-%m-%d %H:%M} UTC failed: {row['message']}"
@@ -103,8 +114,8 @@ def load_run_findings(con: DuckDBPyConnection, criteria: Criteria, night: Night 
     if night is None or night.is_over:
         return
     # A build or a load without shards makes up for a shard.
-    since = 'select objectname, layer, "schema" from loads where repair is null and loaded_at > ?'
-    loaded = set(con.execute(since, [night.started]).fetchall())
+    since = f"repair is null and loaded_at > {literal(night.started.isoformat())}"
+    loaded = set(con.execute(f'select objectname, layer, "schema" from loads where {since}').fetchall())
     active = [table for table in criteria.objects.values() if table.is_active]
     numbers = shard_numbers(active, night.shards)
     behind = [table.name for table in active if (table.name, *steps(table)[-1]) not in loaded]

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from easyfabric.errors import ConversionFailed
+from easyfabric.load.silver.key_test import has_no_key_twice
 from easyfabric.load.step import Step
 from easyfabric.metadata.model import TableObject
 from easyfabric.wording import counted
@@ -13,7 +14,7 @@ def require_unique_keys(loaded: Step) -> None:
     if not table.key or _is_unique_by_construction(table):
         return
     with replace(loaded).working() as step:
-        if (stored := step.open("Silver", "dbo")) is None:
+        if has_no_key_twice(step) or (stored := step.open("Silver", "dbo")) is None:
             return
         engine = step.duckdb
         key = engine.dialect.listed(table.key)

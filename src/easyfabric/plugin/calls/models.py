@@ -29,7 +29,7 @@ from easyfabric.plugin.calls.relations import is_in_lakehouse, is_own_table
 from easyfabric.plugin.calls.rewrites import record_of
 from easyfabric.plugin.errors import show_warning
 from easyfabric.plugin.inputs import inputs_of, scratch_of
-from easyfabric.plugin.lineage import disclosure_of_node, environment_variables
+from easyfabric.plugin.lineage import disclosure_of_node, environment_variables, objects_referred_to
 from easyfabric.plugin.session import Session
 from easyfabric.report.monitoring import MODELS
 from easyfabric.runlog.recovery import log_recovery
@@ -122,6 +122,8 @@ def store(
         stored = MATERIALIZATIONS[node["config"]["materialized"]](build)
     record_classification(table, confidential_digest(run.all_objects.values()))
     run.catalog.release(session.con, name)
-    facts = {"commit": str(written.provenance.commit)} if is_watched and (written := open_table(table)) else {}
+    facts: dict[str, Any] = {"reads": objects_referred_to(node["unique_id"])}
+    if is_watched and (written := open_table(table)):
+        facts["commit"] = str(written.provenance.commit)
     log_model(run.log, name, "loaded", stored.summary, time.monotonic() - started, stored.rows, **facts)
     return stored.summary, stored.rows if stored.affected is None else stored.affected

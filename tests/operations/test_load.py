@@ -1,0 +1,166 @@
+"""`easyfabric load`: the order, the guards and the log of a build, without dbt."""
+
+import json
+import re
+
+import pytest
+from projects import SKU_AND_QTY, column
+
+import easyfabric
+from easyfabric import generator
+from easyfabric.errors import EasyFabricError
+from easyfabric.load import nodes
+from easyfabric.metadata import load_project
+from easyfabric.sql.load_order import waits
+
+HEADER = "sku,qty\n"
+
+
+def load(project, *arguments, code=0):
+    result = project.command("load", *arguments)
+    assert result.exit_code == code, result.output
+    return result.output
+
+
+def findings(project, *arguments):
+    verdict = json.loads(project.command("check", "--json", *arguments).stdout)
+    warnings = [(f"warning {each['kind']}", each["object"]) for each in verdict["warnings"]]
+    return [(each["kind"], each["object"]) for each in verdict["findings"]] + warnings
+
+
+def reading(other, key="SourceFilterQuery"):
+    return {"HistorySettings": {key: f"sku in (select sku from {other})"}}
+
+
+def test_the_order_is_that_of_the_generated_models(project):
+    project.define("a", BronzeLoadOrder=1, SilverLoadOrder=2)
+    project.define("b", BronzeLoadOrder=2, SilverLoadOrder=1, KeepHistory=False)
+    project.define("c", BronzeLoadOrder=-1, Layers="Bronze")
+    project.define("d", **reading("his.t_a"))
+    project.define("e", **reading("dbo.t_b", "DeleteFilterQuery"))
+    project.define("f", Layers="Silver", **reading("his.t_d", "SilverFilterQuery"))
+    project.define("g", KeepHistory=False, **reading("his.t_f", "SilverFilterQuery"))
+    metadata = load_project(project.root)
+    files = {
+        path: text for path, text in generator.render(metadata).items() if re.match("models/(bronze|silver)/", path)
+    }
+    in_dbt = {
+        re.split("[/.]", path)[2]: set(re.findall(r"""ref\(["'](\w+)""", text))
+        for path, text in files.items()
+        if not path.endswith(".yml")
+    }
+
+    def name(node):
+        return f"{node.layer.lower()}_{node.schema}_{node.name}" if node.schema else node.name
+
+    def ancestors(graph, node):
+        return graph[node].union(*(ancestors(graph, parent) for parent in graph[node]))
+
+    ours = {name(node): set(map(name, earlier)) for node, earlier in waits(metadata.objects).items()}
+    assert {node: ancestors(ours, node) for node in ours} == {node: ancestors(in_dbt, node) for node in in_dbt}
+
+
+def test_a_failure_skips_what_follows_and_the_advised_variable_passes_it(project):
+    project.define("a", **reading("his.t_z"))
+    project.define("other", [*SKU_AND_QTY[:1], column("qty", "int", Tests=["not_null"])])
+    project.define("z", MaxDeletePercent=10)
+    for name in ("a", "other", "z"):
+        project.deliver(name, HEADER + "A,1\nB,1\n")
+    output = load(project)
+    assert "3 objects: 3 loaded" in output
+    assert "declares dbt tests for t_other, which `load` does not run" in output
+    assert findings(project) == []
+
+    for name in ("a", "other", "z"):
+        project.deliver(name, HEADER + "A,2\n" + "B,2\n" * (name != "z"))
+    project.write("lakehouse/Bronze/Files/other/data.xlsx", "")
+    output = load(project, code=1)
+    assert "It was skipped because Bronze.dbo.t_z failed." in output
+    assert "No object loads 1 new file in Bronze/Files: other/data.xlsx" in output
+    assert [project.rows("Silver.dbo", name, "qty")[0] for name in ("a", "other", "z")] == [(1,), (2,), (1,)]
+    assert {("refused", "t_z"), ("skipped", "t_a")} <= set(findings(project))
+
+    advised = re.search(r"""--vars ["'](.*?)["']""", output)[1]
+    load(project, "z", "t_a", "--vars", advised.replace("{", "{run_id: again, "))
+    assert project.rows("Silver.dbo", "a", "sku", "qty") == [("A", 2)]
+    counted = project.rows("Meta.dbo", "row_counts", "run_id", "objectname")
+    assert {name for run, name in counted if run == "again"} == {"t_a", "t_z"}
+
+
+def test_a_key_that_a_notebook_repeats_fails_the_load(project):
+    twice = "rows = hook.read('Silver.dbo')\nhook.write('Silver.dbo', rows.union(rows))"
+    project.write("notebooks/Twice.py", f"from easyfabric import hook\n{twice}")
+    project.define("stock", PostSilverNotebook={"Notebook": "Twice"})
+    project.deliver("stock", HEADER + "A,1\n")
+    assert "has 1 key more than once, such as sku = 'A'" in load(project, code=1)
+    assert ("failed", "t_stock") in findings(project)
+
+
+def test_an_unexpected_error_is_logged_and_hidden_for_confidential_data(project, monkeypatch):
+    def fail(step):
+        raise ValueError("Jansen")
+
+    project.define("secret", [*SKU_AND_QTY, column("name", Classification="sensitive")])
+    project.define("open")
+    monkeypatch.setitem(nodes._LOADERS, ("Bronze", "dbo"), fail)
+    load(project, code=1)
+    logged = project.rows("Meta.dbo", "logs", "objectname", "message")
+    assert [name for name, message in logged if "Jansen" in message] == ["t_open"]
+    assert [each["status"] for each in project.loads("secret", "Bronze.dbo")] == ["failed"]
+
+
+def test_a_load_that_cannot_start_fails_check_until_one_runs(project, monkeypatch):
+    project.define("stock")
+    project.define("old", IsActive=False)
+    project.deliver("stock", HEADER + "A,1\n")
+    load(project)
+    for arguments, code, cause in (
+        (["stok"], 4, "Did you mean t_stock"),
+        (["old"], 4, "t_old is not active"),
+        (["--vars", "{full_load: [t_stock]}"], 4, "not an active object with `LoadMode: cursor`"),
+        (["--vars", "[1"], 2, "Write a YAML mapping"),
+        (["--shard", "3/2"], 2, "Write 2/4"),
+        (["stock", "--shard", "1/2"], 2, "divides the whole project"),
+    ):
+        assert cause in load(project, *arguments, code=code)
+        assert cause in max(project.rows("Meta.dbo", "logs", "log_timestamp", "message"))[1]
+    project.write("metadata/Objects/old.yaml", "Table: [")
+    monkeypatch.setenv("EASYFABRIC_PROJECT", str(project.root))
+    with pytest.raises(EasyFabricError, match="exit code 3"):
+        easyfabric.run("load")
+    project.define("old", IsActive=False)
+    assert findings(project) == [("build_failed", None)]
+    easyfabric.run("load")
+    assert findings(project) == []
+
+
+def test_people_are_erased_again_in_an_object_that_is_not_named(project):
+    for name in ("stock", "other"):
+        project.define(name)
+        project.deliver(name, HEADER + "A,1\nB,1\n")
+    project.load("stock")
+    project.back_up("Bronze/Tables", "Silver")
+    assert project.command("erase", "stock", "--key", "B", "--yes").exit_code == 0
+    project.restore("Bronze/Tables", "Silver")
+    assert "were erased again" in load(project, "other")
+    assert project.rows("Silver.dbo", "stock", "sku") == project.rows("Bronze.his", "stock", "sku") == [("A",)]
+
+
+def test_check_knows_what_a_load_leaves_to_the_next_build(project):
+    project.define("stock", [*SKU_AND_QTY[:1], column("qty", "int", Tests=["not_null"])])
+    project.define("other")
+    project.write("models/gold/totals.sql", "select count(*) as n from {{ ref('silver_dbo_t_other') }}")
+    project.deliver("stock", HEADER + "A,\n")
+    project.deliver("other", HEADER + "A,1\n")
+    assert project.easyfabric("build").code == 1
+
+    project.deliver("stock", HEADER + "A,1\n")
+    load(project)
+    assert findings(project) == [("test_failed", "t_stock")]
+    project.deliver("other", HEADER + "A,2\n")
+    load(project, "other")
+    assert findings(project) == [("test_failed", "t_stock"), ("warning behind", "totals")]
+    assert ("behind", "totals") in findings(project, "--max-age-hours", 0)
+
+    assert project.easyfabric("build", "--select", "totals").code == 0
+    assert findings(project) == [("test_failed", "t_stock")]
