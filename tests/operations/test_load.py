@@ -76,7 +76,7 @@ def test_a_failure_skips_what_follows_and_the_advised_variable_passes_it(project
     project.write("lakehouse/Bronze/Files/other/data.xlsx", "")
     output = load(project, code=1)
     assert "It was skipped because Bronze.dbo.t_z failed." in output
-    assert "No object loads 1 new file in Bronze/Files: other/data.xlsx" in output
+    assert "No object loads 1 new file in Bronze/Files: 'other/data.xlsx'" in output
     assert [project.rows("Silver.dbo", name, "qty")[0] for name in ("a", "other", "z")] == [(1,), (2,), (1,)]
     assert {("refused", "t_z"), ("skipped", "t_a")} <= set(findings(project))
 
