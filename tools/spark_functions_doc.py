@@ -1,4 +1,4 @@
-"""Write the list of supported functions into docs/expressions.md.
+"""Write the list of supported functions into docs/reference/expressions.md.
 
 python tools/spark_functions_doc.py
 """
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from easyfabric.sparksql.functions import FUNCTIONS
 
-PAGE = Path(__file__).parents[1] / "docs" / "expressions.md"
+PAGE = Path(__file__).parents[1] / "docs/reference/expressions.md"
 
 
 def updated(page):

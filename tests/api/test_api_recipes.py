@@ -7,7 +7,7 @@ from projects import REPOSITORY, SKU_AND_QTY
 
 
 def test_the_recipes_are_valid(project):
-    recipes = (REPOSITORY / "docs/apis.md").read_text(encoding="utf-8").partition("\n## Recipes\n")[2]
+    recipes = (REPOSITORY / "docs/reference/apis.md").read_text(encoding="utf-8").partition("\n## Recipes\n")[2]
     blocks = re.findall(r"```yaml\n(.*?)```", recipes, re.DOTALL)
     assert [yaml.safe_load(block)["ConnectionName"] for block in blocks] == ["bc", "crm", "afas"]
     for block in blocks:

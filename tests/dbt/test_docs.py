@@ -36,7 +36,7 @@ def test_the_tutorial(tmp_path):
 def test_the_notebook_cell_builds_twice_in_one_process_and_checks_and_raises_on_failure(project, tmp_path):
     project.define("stock")
     project.deliver("stock", "sku,qty\nP1,1\n")
-    (cell,) = blocks("cloud.md", "python")
+    (cell,) = blocks("reference/cloud.md", "python")
     cell = cell.replace("/lakehouse/default/Files/project", project.root.as_posix())
     cell = cell.replace("/tmp/project", (tmp_path / "copy").as_posix())
     deliver = f"open({str(project.root / 'lakehouse/Bronze/Files/stock/data.csv')!r}, 'a').write('P2,x')\n"
@@ -57,7 +57,7 @@ def test_the_t_sql_for_looking_back(project):
         "20250301.csv": "id,qty\n1,2\n",
     }
     project.load("int_customers", project.deliver("customers", files))
-    as_of, periods, _ = blocks("history.md", "sql")[-1].split(";")
+    as_of, periods, _ = blocks("reference/history.md", "sql")[-1].split(";")
     con = easyfabric.connect(project.root)
     assert sorted(con.sql(as_of).select("id, qty").fetchall()) == [(1, 2), (2, 1)]
     assert con.sql(periods).filter("id = 3").select("valid_from, valid_to").fetchall() == [
@@ -66,13 +66,13 @@ def test_the_t_sql_for_looking_back(project):
 
 
 def test_every_link_in_the_docs_leads_somewhere():
-    for page in [REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")]:
+    for page in [REPOSITORY / "README.md", *REPOSITORY.glob("docs/**/*.md")]:
         for target in re.findall(r"\]\((?!https?:)([\w./-]+)(?:#[\w-]*)?\)", page.read_text(encoding="utf-8")):
             assert (page.parent / target).exists(), f"{page.name}: {target}"
 
 
 def test_every_link_to_a_heading_finds_it():
-    for page in [REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")]:
+    for page in [REPOSITORY / "README.md", *REPOSITORY.glob("docs/**/*.md")]:
         for target, anchor in re.findall(r"\]\((?!https?:)([\w./-]*)#([\w-]+)\)", page.read_text(encoding="utf-8")):
             text = (page.parent / target if target else page).read_text(encoding="utf-8")
             headings = re.findall(r"^#+ (.+)", re.sub(r"```.*?```", "", text, flags=re.DOTALL), re.MULTILINE)
@@ -81,7 +81,7 @@ def test_every_link_to_a_heading_finds_it():
 
 
 def test_the_page_of_commands_has_every_command_and_option_and_no_other():
-    page = (REPOSITORY / "docs/commands.md").read_text(encoding="utf-8")
+    page = (REPOSITORY / "docs/reference/commands.md").read_text(encoding="utf-8")
     table = page.split("| Command | Options | Does |")[1].split("\n\n")[0]
     rows = re.findall(r"^\| `([\w-]+).*?\|(.*?)\|", table, re.MULTILINE)
     assert {name: set(re.findall(r"`(-[\w-]+)`", options)) for name, options in rows} == {

@@ -11,7 +11,7 @@ import pytest
 import yaml
 from projects import REPOSITORY, Project
 
-GUIDE = (REPOSITORY / "docs/pull-request.md").read_text(encoding="utf-8")
+GUIDE = (REPOSITORY / "docs/guides/pull-request.md").read_text(encoding="utf-8")
 SETUP, STEPS = (re.findall(r"```(\w+)\n(.*?)```", part, re.DOTALL) for part in GUIDE.split("## 1. "))
 ORDERS = """
     create table orders (id int primary key, status varchar(20), amount numeric(9, 2));

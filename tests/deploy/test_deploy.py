@@ -26,7 +26,9 @@ from easyfabric.operations import column_lineage
 
 ONELAKE = "abfss://sales@onelake.dfs.fabric.microsoft.com"
 NOTEBOOK, RUN, UPKEEP = "easyfabric_prod", "easyfabric_prod_run", "easyfabric_prod_upkeep"
-GUIDE = re.search(r"```yaml\n# \S+\n(.*?)```", (REPOSITORY / "docs/deploy.md").read_text(encoding="utf-8"), re.S)[1]
+GUIDE = re.search(
+    r"```yaml\n# \S+\n(.*?)```", (REPOSITORY / "docs/guides/production.md").read_text(encoding="utf-8"), re.S
+)[1]
 STAR = [
     {"Table": {"Name": "Item", "SourceTable": "d_item", "TableType": "Dim"}},
     {"Table": {"Name": "Again", "SourceTable": "d_item", "TableType": "Dim"}},

@@ -1,4 +1,4 @@
-"""The models in docs/gold.md, as a reader would copy them."""
+"""The models in docs/reference/gold.md, as a reader would copy them."""
 
 import re
 from pathlib import Path
@@ -7,7 +7,7 @@ from projects import Project, column
 
 import easyfabric
 
-GUIDE = (Path(__file__).parents[2] / "docs/gold.md").read_text()
+GUIDE = (Path(__file__).parents[2] / "docs/reference/gold.md").read_text()
 NAMES = ("d_customer", "d_date", "f_orders", "d_chosen", "d_dated")
 CUSTOMERS = [
     column("CustomerID", "int", key=True),

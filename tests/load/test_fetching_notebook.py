@@ -1,4 +1,4 @@
-"""The example in docs/hooks.md of a notebook that fetches a delivery."""
+"""The example in docs/reference/notebooks.md of a notebook that fetches a delivery."""
 
 import re
 import threading
@@ -23,7 +23,7 @@ def test_the_documented_notebook_delivers_whole_files_only(project):
 
     with HTTPServer(("127.0.0.1", 0), Portal) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        page = (REPOSITORY / "docs/hooks.md").read_text(encoding="utf-8")
+        page = (REPOSITORY / "docs/reference/notebooks.md").read_text(encoding="utf-8")
         for path, text in re.findall(r"(?s)```\w+\n# (\S+)\n(.*?)```", page):
             project.write(path, text.replace("https://portal.example.com", f"http://127.0.0.1:{server.server_port}"))
         portal = {"ConnectionName": "portal", "ConnectionPrefix": "t", "BronzeFolder": "portal"}

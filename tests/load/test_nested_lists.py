@@ -1,11 +1,11 @@
-"""The examples of docs/nested.md, as they stand there."""
+"""The examples of docs/reference/nested-json.md, as they stand there."""
 
 import re
 from pathlib import Path
 
 import yaml
 
-PAGE = (Path(__file__).parents[2] / "docs/nested.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs/reference/nested-json.md").read_text(encoding="utf-8")
 
 
 def test_children_are_replaced_when_their_parent_comes_again(project):

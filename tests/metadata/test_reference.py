@@ -14,7 +14,7 @@ from easyfabric.metadata.datatypes import TYPE_NAMES, parse_type
 from easyfabric.metadata.keys import KEYS, WITHOUT_EFFECT, Nested
 
 ROOT = Path(__file__).parents[2]
-PAGE = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
+PAGE = (ROOT / "docs/reference/metadata.md").read_text(encoding="utf-8")
 
 
 def row(key):

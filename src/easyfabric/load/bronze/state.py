@@ -1,4 +1,4 @@
-"""The stored state of an object's two Bronze tables, and every transition of it. docs/design.md has the diagram.
+"""The stored state of an object's two Bronze tables, and its transitions. docs/internals/design.md has the diagram.
 
 Only this module, `file_records` and `rollback_records` spell the stored names. A value that an earlier format lacks
 reads as 0.

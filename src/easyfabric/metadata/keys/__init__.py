@@ -5,7 +5,7 @@ To add a setting:
 
 1. Add a field with its default to `TableObject`, `FileFormat`, `Connection` or `Column` in `metadata/model.py`.
 2. Add a `Key` to the topic's module that names this `field` (or `column_field`) and says what it `shapes`.
-3. Add its row to `docs/reference.md`. A test compares the page with the keys.
+3. Add its row to `docs/reference/metadata.md`. A test compares the page with the keys.
 """
 
 from easyfabric.metadata.keys import (
