@@ -61,7 +61,7 @@ def test_the_order_is_that_of_the_generated_models(project):
 
 
 def test_a_failure_skips_what_follows_and_the_advised_variable_passes_it(project):
-    project.define("a", **reading("his.t_z"))
+    project.define("a", **reading("dbo.t_z"))
     project.define("other", [*SKU_AND_QTY[:1], column("qty", "int", Tests=["not_null"])])
     project.define("z", MaxDeletePercent=10)
     for name in ("a", "other", "z"):
