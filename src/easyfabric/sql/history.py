@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from easyfabric.errors import Place
@@ -121,7 +122,7 @@ class HistoryPlan:
         """Stored columns that are no longer delivered. Only a delete row, which repeats the last values, fills them."""
         return [name for name in self.stored if name.lower() not in self._declared]
 
-    @property
+    @cached_property
     def _declared(self) -> dict[str, str]:
         return {name.lower(): name for name in (*self.settings.columns, STAMP)}
 

@@ -186,7 +186,8 @@ def _matching(step: Step, where: str, stored: str, landed: str, history: str) ->
 
 def _unshared_values(step: Step, columns: Sequence[str], rows: str, keys: str, others: str) -> list[str]:
     def cells(relation: str, listed: str) -> str:
-        return f"select unnest([{listed}]) as value from {relation}"
+        # With the list made first, unnest does not carry every column along for each cell.
+        return f"select unnest(cells) as value from (select [{listed}] as cells from {relation})"
 
     listed = DUCKDB.listed(columns)
     theirs, _ = step.duckdb.spool(f"{cells(rows, listed)} union {cells(keys, '*columns(*)')}")
