@@ -13,6 +13,7 @@ from itertools import cycle
 from pathlib import Path
 from statistics import median
 
+import duckdb
 from deltalake import DeltaTable
 from growth import source_of
 from workload import EARLIER_PROGRAMS, PROGRAMS, Ours, Timing, timed, write_csv
@@ -77,7 +78,7 @@ def run(folder: Path, width: int, days: list[Path], programs: Path) -> dict[str,
 
 def members(ours: Ours) -> set[int]:
     dimension = DeltaTable(ours.folder / "lakehouse/Gold/Tables/dbo/d_customer")
-    return set(dimension.to_pyarrow_table(columns=["id"])["id"].to_pylist())
+    return {key for (key,) in duckdb.read_parquet(dimension.file_uris()).project("id").fetchall()}
 
 
 def main() -> None:
