@@ -109,7 +109,7 @@ def azurite():
 @contextmanager
 def postgres(*settings):
     """An empty PostgreSQL cluster that asks for a password. Each setting is `name=value`."""
-    programs = _postgres_programs()
+    programs = postgres_programs()
     server = Postgres(free_port(), secrets.token_hex(12))
     with tempfile.TemporaryDirectory() as folder:
         data, password_file = Path(folder, "data"), Path(folder, "password")
@@ -332,7 +332,7 @@ def _apt_install(*packages):
         _run(failure, ["apt-get", "install", "-y", "--no-install-recommends", *packages], env=environment)
 
 
-def _postgres_programs():
+def postgres_programs():
     def installed():
         on_path = [Path(found).resolve()] if (found := shutil.which("initdb")) else []
         debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), reverse=True)
