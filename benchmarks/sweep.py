@@ -109,6 +109,9 @@ def many_tables(lakehouse: Lakehouse) -> None:
     print(
         f"1,000 tables, YAML included: footers {footers:.1f} s, sweep with its log {ours:.1f} s, {footers / ours:.1f}x"
     )
+    again, same = timed(lambda: count_by_folder("Files/Objects", ConfigManager(root), layers=["Bronze"]))
+    assert same == counts
+    print(f"The same tables again, unchanged: {again:.1f} s")
 
 
 def aging_log(lakehouse: Lakehouse) -> None:

@@ -1,3 +1,5 @@
+import os
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -7,6 +9,7 @@ from deltalake import DeltaTable
 from spark_server import sail
 
 from easyfabric.errors import EasyFabricError, TableNotFound
+from easyfabric.lake.log import delta_log
 from easyfabric.maintenance import count_by_folder, count_by_model, counting, sweep
 from easyfabric.maintenance.spark import active_session
 
@@ -119,8 +122,41 @@ def test_what_cannot_be_counted_is_logged_and_skipped(sales, caplog):
 
 def test_tables_are_counted_concurrently(sales, monkeypatch):
     meeting, count_rows = threading.Barrier(2, timeout=20), counting.count_rows
-    monkeypatch.setattr(counting, "count_rows", lambda table: (meeting.wait(), count_rows(table))[1])
+    monkeypatch.setattr(counting, "count_rows", lambda *given: (meeting.wait(), count_rows(*given))[1])
     assert by_table(count_by_model("SalesModel", sales.manager, max_workers=2)) == GOLD
+
+
+def test_only_changed_logs_are_read_again(sales, monkeypatch):
+    monkeypatch.setattr(counting, "LEAST_TABLES_REMEMBERED", 1)
+    opened, open_delta = [], delta_log.DeltaTable
+    monkeypatch.setattr(delta_log, "DeltaTable", lambda uri, *a, **k: opened.append(uri) or open_delta(uri, *a, **k))
+    expected = CUSTOMERS | RATES | GOLD
+
+    def assert_swept(*read):
+        opened.clear()
+        assert by_table(sweep(sales.manager)) == expected
+        assert {uri for uri in opened if not uri.endswith("logs")} == set(map(sales.uri, read))
+
+    assert_swept(*expected)
+    assert_swept()
+    written, remade, damaged, deleted = CUSTOMERS
+    sales.fill(written, 20)
+    shutil.rmtree(sales.uri(remade))
+    sales.fill(remade, 30)
+    first_commit = Path(sales.uri(damaged), "_delta_log/00000000000000000000.json")
+    status = first_commit.stat()
+    first_commit.write_text("{" * status.st_size)
+    os.utime(first_commit, ns=(status.st_atime_ns, status.st_mtime_ns))
+    shutil.rmtree(sales.uri(deleted))
+    expected = {written: 20, remade: 30} | RATES | GOLD
+    assert_swept(written, remade, damaged)
+    assert sorted(row["context"].get("reason", "") for row in sales.logged("Sweep"))[-2:] == ["missing", "unreadable"]
+
+    Path(sales.uri(written), "_delta_log/00000000000000000001.json").unlink()
+    expected[written] = CUSTOMERS[written]
+    assert_swept(written, damaged)
+    (sales.root / "lakehouse/Meta/Files/_easyfabric/counts").write_text('{"Gold.dbo.dimdate": "7"}')
+    assert_swept(*expected, damaged)
 
 
 def test_the_project_sweep_and_its_filters(sales):

@@ -8,6 +8,7 @@ from urllib.request import url2pathname
 import pyarrow as pa
 
 from easyfabric.errors import LakehouseError, TableNotFound
+from easyfabric.lake.known_counts import KnownCounts
 from easyfabric.lake.log.delta_log import NoLog, log_of
 from easyfabric.lake.log.removals import file_actions, listed_content
 from easyfabric.lake.log.replay import LOG, Action
@@ -23,20 +24,20 @@ _FEATURES_THAT_KEEP_THE_COUNT = frozenset(
 )
 
 
-def count_rows(table: Table) -> int:
+def count_rows(table: Table, earlier: KnownCounts | None = None) -> int:
     """Count the rows. Raise `TableNotFound` if there is no table, and `LakehouseError` if it cannot be counted."""
     try:
-        known, without_statistics = _read_log(table)
+        known, without_statistics = _read_log(table, earlier)
         return known + sum(_footer_rows(table, path) for path in without_statistics)
     except (OSError, ValueError, pa.ArrowException) as error:
         cause = without_secrets(error)
         raise LakehouseError(f"{table.name} at {table.uri} cannot be counted: {cause}", foreign_text=cause) from None
 
 
-def _read_log(table: Table) -> tuple[int, list[str]]:
+def _read_log(table: Table, earlier: KnownCounts | None) -> tuple[int, list[str]]:
     """Return the row count in the log less all deleted rows, and the files for which the log has no count."""
     try:
-        return _ask_delta_rs(table)
+        return _ask_delta_rs(table, earlier)
     except NoLog:
         raise TableNotFound(f"{table.name} does not exist: there is no Delta table at {table.uri}.") from None
     except LakehouseError as error:
@@ -49,8 +50,18 @@ def _read_log(table: Table) -> tuple[int, list[str]]:
         return _replay(table, error)
 
 
-def _ask_delta_rs(table: Table) -> tuple[int, list[str]]:
-    actions = log_of(table).open(table, None).add_actions
+def _ask_delta_rs(table: Table, earlier: KnownCounts | None) -> tuple[int, list[str]]:
+    log = log_of(table)
+    if earlier and earlier.has(table) and (rows := earlier.recall(table, log.unread_segment(table))) is not None:
+        return rows, []
+    opened = log.open(table, None)
+    known, without_statistics = _sum_up(opened.add_actions)
+    if earlier and not without_statistics:
+        earlier.remember(table, opened.segment, known)
+    return known, without_statistics
+
+
+def _sum_up(actions: pa.Table) -> tuple[int, list[str]]:
     if not actions.num_rows:
         return 0, []
     # Importing pyarrow.compute takes longer than these sums.

@@ -7,6 +7,7 @@ from typing import Any
 
 from easyfabric.errors import EasyFabricError, TableNotFound
 from easyfabric.lake.count import count_rows
+from easyfabric.lake.known_counts import KnownCounts
 from easyfabric.lake.lakehouse import Lakehouse
 from easyfabric.lake.snapshot import has_log
 from easyfabric.maintenance.scope import BadArgument, Scope, Target
@@ -15,6 +16,9 @@ from easyfabric.metadata.confidential import any_confidential
 from easyfabric.runlog.rows import RunLog, next_timestamp
 
 Count = dict[str, Any]
+
+# Fewer tables are counted about as quickly as the counts of a large project are read and saved.
+LEAST_TABLES_REMEMBERED = 50
 
 
 @dataclass(frozen=True)
@@ -41,7 +45,7 @@ def count_and_log(lakehouse: Lakehouse, scope: Scope, max_workers: int = 10, spa
         try:
             table = lakehouse.table(target.layer, target.schema, target.name)
             if spark is None:
-                rows = count_rows(table)
+                rows = count_rows(table, earlier)
             else:
                 rows = count_with_spark(spark, lakehouse.name(target.layer), target.schema, target.name, table)
         except TableNotFound as error:
@@ -56,6 +60,8 @@ def count_and_log(lakehouse: Lakehouse, scope: Scope, max_workers: int = 10, spa
     outcome.skipped += [Skipped("unresolved", cause, file=file) for file, cause in scope.unresolved.items()]
     # Two models may share a Gold table.
     targets = {(target.name, target.layer, target.schema): target for target in scope.targets}
+    is_remembered = spark is None and len(targets) >= LEAST_TABLES_REMEMBERED
+    earlier = KnownCounts(f"{lakehouse.files('Meta')}/_easyfabric/counts") if is_remembered else None
     with ThreadPoolExecutor(max_workers) as pool:
         for result in pool.map(count, targets.values()):
             if isinstance(result, Skipped):
@@ -63,6 +69,8 @@ def count_and_log(lakehouse: Lakehouse, scope: Scope, max_workers: int = 10, spa
             elif result is not None:
                 outcome.counts.append(result)
     _log(lakehouse, outcome, scope)
+    if earlier:
+        earlier.save(forget_others=scope.is_whole_project)
     return outcome
 
 

@@ -152,6 +152,11 @@ class _Log:
                 self._parsed = {file: self._parsed[file] for file in in_use if file in self._parsed}
             return opened
 
+    def unread_segment(self, table: Table) -> Segment | None:
+        """List the latest version's files without reading them. Return None if the log has been read already."""
+        with self._lock:
+            return None if self._latest else self._segment(table, self._list(table, whole=False), None)
+
     def is_latest(self, table: Table, opened: TableVersion) -> bool:
         with self._lock:
             now = self._segment(table, self._list(table, whole=False), None)
