@@ -121,6 +121,8 @@ def test_no_row_is_lost_or_doubled_by_a_reused_run_id_or_a_clock_that_goes_back(
 
 
 def test_increments_add_up_to_a_rebuild(lake, monkeypatch):
+    # The tables grow past this, so they are read both from a copy and from their files.
+    monkeypatch.setattr("easyfabric.report.refresh._MOST_ROWS_COPIED", 30)
     monkeypatch.setattr(compaction, "SMALL_FILES_ALLOWED", 4)
     dice = random.Random(5)
     tables = ["Bronze.dbo.a", "Bronze.his.a", "Silver.dbo.a", "Gold.dbo.b"]

@@ -13,7 +13,7 @@ from easyfabric.lake.parquet.scan import empty_relation
 from easyfabric.lake.read import relation
 from easyfabric.lake.session import connect, hide_progress_bar
 from easyfabric.lake.stores.storage import without_secrets
-from easyfabric.report.monitoring import MODELS, render_model
+from easyfabric.report.monitoring import INPUT_MODELS, render_model
 from easyfabric.report.verdict import Criteria
 from easyfabric.report.withheld import withhold_older_messages
 from easyfabric.runlog import LOG_COLUMNS, log_table
@@ -112,17 +112,19 @@ def private_database(lakehouse: Lakehouse) -> Iterator[duckdb.DuckDBPyConnection
             ) from None
 
 
-def attach_log(con: duckdb.DuckDBPyConnection, lakehouse: Lakehouse, condition: str = "true") -> None:
-    """Create the views `logs`, `row_count_log` and `row_counts`."""
-    _attach(con, lakehouse, "logs", condition)
-    for name in MODELS[:2]:
+def attach_log(con: duckdb.DuckDBPyConnection, lakehouse: Lakehouse, condition: str | None = None) -> None:
+    """Create the views `logs`, `row_count_log` and `row_counts`. The few rows of a `condition` are read only once."""
+    stored = _stored_log(con, lakehouse)
+    if condition:
+        con.execute(f"create temp table chosen_rows as from {stored} where {condition}")
+    con.execute(f"create temp view logs as from {'chosen_rows' if condition else stored}")
+    for name in INPUT_MODELS:
         con.execute(_model_from_log("view", name))
 
 
-def _attach(con: duckdb.DuckDBPyConnection, lakehouse: Lakehouse, name: str, condition: str) -> None:
+def _stored_log(con: duckdb.DuckDBPyConnection, lakehouse: Lakehouse) -> str:
     log = open_log_table(log_table(lakehouse))
-    stored = relation(con, log) if log else empty_relation(LOG_COLUMNS)
-    con.execute(f"create temp view {name} as from {stored} where {condition}")
+    return relation(con, log) if log else empty_relation(LOG_COLUMNS)
 
 
 @contextmanager
@@ -132,8 +134,8 @@ def open_logbook(lakehouse: Lakehouse) -> Iterator[Callable[[Criteria], duckdb.D
     Yield a function that waits for the database with `logs`, `loads`, `sweep_events` and `row_counts`.
     """
     with private_database(lakehouse) as con, ThreadPoolExecutor(1) as pool:
-        _attach(con, lakehouse, "whole_log", "true")
-        statements = [_SPLIT_LOG, _model_from_log("view", MODELS[0]), _model_from_log("table", MODELS[1])]
+        con.execute(f"create temp view whole_log as from {_stored_log(con, lakehouse)}")
+        statements = [_SPLIT_LOG, _model_from_log("view", "row_count_log"), _model_from_log("table", "row_counts")]
         parsed = pool.submit(con.execute, ";".join([*statements, _SWEEP_EVENTS, _LOADS]))
 
         def wait(criteria: Criteria) -> duckdb.DuckDBPyConnection:
@@ -149,7 +151,7 @@ def open_logbook(lakehouse: Lakehouse) -> Iterator[Callable[[Criteria], duckdb.D
 
 @contextmanager
 def open_loads(
-    lakehouse: Lakehouse, criteria: Criteria, condition: str = "true"
+    lakehouse: Lakehouse, criteria: Criteria, condition: str | None = None
 ) -> Iterator[duckdb.DuckDBPyConnection]:
     """Yield a database with only `logs` and `loads`, which is quicker. `condition` selects rows of the log."""
     with private_database(lakehouse) as con:
@@ -160,7 +162,7 @@ def open_loads(
 
 
 def _model_from_log(kind: str, name: str) -> str:
-    query = render_model(name, {known: known for known in ("logs", *MODELS)}, {})
+    query = render_model(name, {known: known for known in ("logs", *INPUT_MODELS)}, {})
     return f"create temp {kind} {name} as {query}"
 
 

@@ -8,8 +8,9 @@ import jinja2
 
 from easyfabric import bundled
 
-# Each model reads only the log and the models before it.
-MODELS = ("row_count_log", "row_counts", "row_count_reconciliation", "row_count_changes")
+# Each model reads only the log and the input models before it.
+INPUT_MODELS = ("row_count_log", "row_counts")
+MODELS = (*INPUT_MODELS, "row_count_reconciliation", "row_count_changes")
 
 
 def render_model(name: str, relations: Mapping[str, str], variables: Mapping[str, Any], this: str | None = None) -> str:
