@@ -77,3 +77,9 @@ class Filter:
     unreadable: tuple[str, ...] = ()
     # Whether a predicate is false on the row, and not just NULL.
     is_false: str = "false"
+    # The rest lets DuckDB skip row groups. These are the stored columns of `candidate` that the filter reads.
+    reads: tuple[str, ...] = ()
+    # A predicate that cannot fail, without the handling of NULL that hides it from DuckDB's optimizer.
+    bare: str = "true"
+    # Where a SELECT's results are compared as text, a query of them under the names in `reads`.
+    values: str = ""

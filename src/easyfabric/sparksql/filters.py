@@ -13,6 +13,7 @@ from easyfabric.sparksql.queries.select import translate_query
 from easyfabric.sparksql.syntax import parse
 from easyfabric.sparksql.translator import column_value, unknown
 from easyfabric.sparksql.values import Value, parse_type
+from easyfabric.sqltext import quote
 
 
 def translate_filter(text: str, names: Mapping[str, str], tables: Mapping[str, FilterTable], ansi: bool) -> Filter:
@@ -21,14 +22,15 @@ def translate_filter(text: str, names: Mapping[str, str], tables: Mapping[str, F
     columns = {name: column_value(stored, "candidate.") for name, stored in names.items()}
     with bounded_depth():
         if isinstance(tree, exp.Query):
-            value, failed = _match(tree, names, scope)
-            return Filter(value, failed, True, tuple(scope.unreadable))
+            return _match(tree, names, scope)
         translator = RowTranslator(scope, [FromItem(own_name(tables), columns, (), "candidate")])
         test = condition(translator.value(tree), "A filter")
     value = translator.close(f"coalesce({attempt(test)}, false)")
     failed = "false" if test.safe else translator.close(failure_of(test))
     is_false = translator.close(f"coalesce(not ({attempt(test)}), false)")
-    return Filter(value, failed, translator.volatile, tuple(scope.unreadable), is_false)
+    reads = tuple(names[name] for name, column in columns.items() if column.sql in value + failed)
+    bare = translator.close(test.sql) if test.safe else "true"
+    return Filter(value, failed, translator.volatile, tuple(scope.unreadable), is_false, reads, bare)
 
 
 def matched_columns(results: Sequence[str], names: Mapping[str, str], has_star: bool) -> dict[int, str]:
@@ -52,16 +54,23 @@ def compared_type(result_type: str, ansi: bool) -> str:
     return str(comparable(column_value("text"), Value("result", parse_type(result_type)), ansi)[0].type)
 
 
-def _match(tree: exp.Query, names: Mapping[str, str], scope: QueryScope) -> tuple[str, str]:
+def _match(tree: exp.Query, names: Mapping[str, str], scope: QueryScope) -> Filter:
     query = scope.query(tree)
-    tests, failures = [], []
-    for index, stored in matched_columns([name for name, _ in query.columns], names, tree.is_star).items():
+    matched = matched_columns([name for name, _ in query.columns], names, tree.is_star)
+    tests, failures, texts = [], [], []
+    for index, stored in matched.items():
         result = cell("in_scope", index, query.columns[index][1])
         own, wanted = comparable(column_value(stored, "candidate."), result, scope.ansi)
         tests.append(f"{attempt(own)} is not distinct from {wanted.sql}")
         failures += [] if own.safe else [failure_of(own)]
+        texts += [f"{wanted.sql} as {quote(stored)}"] if own.sql == column_value(stored, "candidate.").sql else []
     found = f"exists (select 1 from ({query.sql}) as in_scope where {' and '.join(tests)})"
-    if not failures:
-        return found, "false"
-    failed = f"({' or '.join(failures)})"
-    return f"({found} and not {failed})", failed
+    failed = f"({' or '.join(failures)})" if failures else "false"
+    return Filter(
+        f"({found} and not {failed})" if failures else found,
+        failed,
+        volatile=True,
+        unreadable=tuple(scope.unreadable),
+        reads=tuple(matched.values()),
+        values=f"select distinct {', '.join(texts)} from ({query.sql}) as in_scope" if len(texts) == len(tests) else "",
+    )

@@ -14,6 +14,7 @@ from easyfabric.lake.snapshot import Snapshot
 from easyfabric.load.bronze.attachments import open_attachment
 from easyfabric.load.bronze.other_objects import VALUE_ERRORS, open_other_tables
 from easyfabric.load.bronze.state import Delivery
+from easyfabric.load.history.keys_in_reach import keys_in_reach
 from easyfabric.load.history.live_rows import LiveRows
 from easyfabric.load.step import Step
 from easyfabric.metadata.model import STAMP
@@ -95,7 +96,7 @@ def require_delete_filter_to_run(step: Step, candidate: Candidate) -> None:
     if "select" not in (candidate.settings.delete_filter or "").lower():
         return
     try:
-        _deletes_from_history(step, candidate)
+        _deleted_keys(step, candidate)
     except VALUE_ERRORS as error:
         cause = step.disclosure.error(error, cause_of(error))
         raise DeliveryRefused(
@@ -108,6 +109,8 @@ def require_tolerable_deletes(step: Step, candidate: Candidate) -> None:
     # A cursor load can delete only the keys in its attachment.
     at_most = count(step.duckdb, candidate.attachment) if candidate.attachment else None
     is_doubtful = candidate.cut_file or (candidate.row_count == 0 and not step.table.allow_empty_source)
+    if at_most is None and candidate.settings.delete_filter and candidate.history and _delete_limit(step, candidate):
+        at_most = _deleted_keys(step, candidate)
     if is_doubtful or may_pass_delete_limit(step, candidate, at_most):
         require_deletes_within_limit(step, candidate, *live_and_deleted(step, candidate))
 
@@ -117,9 +120,12 @@ def may_pass_delete_limit(step: Step, candidate: Candidate, at_most: int | None 
     limit, history = _delete_limit(step, candidate), candidate.history
     if limit is None or at_most is None or history is None:
         return limit is not None
+    if at_most < limit.keys:
+        return False
     key = candidate.settings.key
-    return at_most >= limit.keys and limit.is_passed(
-        count(step.duckdb, LiveRows(step, step.duckdb, history, key).relation(key)), at_most
+    live = LiveRows(step, step.duckdb, history, key)
+    return limit.is_passed(live.at_least(), at_most) and limit.is_passed(
+        count(step.duckdb, live.relation(key)), at_most
     )
 
 
@@ -178,17 +184,29 @@ def live_and_deleted(step: Step, candidate: Candidate) -> tuple[int, int]:
     return (_deletes_from_history if step.table.keep_history else _deletes_from_landing)(step, candidate)
 
 
-def _deletes_from_history(step: Step, candidate: Candidate) -> tuple[int, int]:
-    settings, history, engine = candidate.settings, candidate.history, step.duckdb
+def _live_rows_at_risk(step: Step, candidate: Candidate) -> LiveRows | None:
+    """Return None where the delivery can delete nothing."""
+    settings, history = candidate.settings, candidate.history
     if history is None or settings.skip_delete or not candidate.complete:
-        return 0, 0
+        return None
     if settings.traits.reads_from_cursor and candidate.attachment is None:
-        return 0, 0
-    live = LiveRows(step, engine, history, settings.key).relation(settings.columns)
+        return None
+    return LiveRows(step, step.duckdb, history, settings.key)
+
+
+def _deletes_from_history(step: Step, candidate: Candidate) -> tuple[int, int]:
+    live = _live_rows_at_risk(step, candidate)
+    return count(step.duckdb, live.relation(candidate.settings.key)) if live else 0, _deleted_keys(step, candidate)
+
+
+def _deleted_keys(step: Step, candidate: Candidate) -> int:
+    if (stored := _live_rows_at_risk(step, candidate)) is None:
+        return 0
+    settings, engine, scope = candidate.settings, step.duckdb, _delete_scope(step, candidate)
+    live = stored.relation(settings.columns, keys_in_reach(engine, settings, candidate.rows, stored, scope))
     at_risk = f"({HistoryPlan(DUCKDB, settings).gone(live, candidate.attachment)})" if candidate.attachment else live
     absent = f"({Versions(DUCKDB, settings.key).without_keys_of(at_risk, candidate.rows)})"
-    scope = _delete_scope(step, candidate)
-    return count(engine, live), count(engine, absent, scope.value if scope else "true")
+    return count(engine, absent, scope.value if scope else "true")
 
 
 def _delete_scope(step: Step, candidate: Candidate) -> Filter | None:
