@@ -35,7 +35,7 @@ def compare(first: Callable[[Path], Timing], second: Callable[[Path], Timing], d
 def require_same_rows(*projects: Ours) -> None:
     with duckdb.connect() as con:
         totals = {
-            con.sql(f"select count(*), sum(id * amount) from {ours.current(con)}").fetchone() for ours in projects
+            con.sql(f"select count(*), sum(id * amount) from {ours.current(con)}").fetchall()[0] for ours in projects
         }
     if len(totals) > 1:
         sys.exit("The projects end with different current rows.")

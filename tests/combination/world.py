@@ -265,6 +265,8 @@ class World:
             built = self.project.easyfabric("build", *tables, "--vars", variables)
             self.messages.append(built.output)
             assert built.code == fails, built.output
+            # Gold is built here without dbt, and the manifest would say that no model builds it.
+            (self.project.root / "target/manifest.json").unlink()
         if fails:
             silver = [load for table in TABLES[2:] for load in self.project.loads(self.name, table)[-1:]]
             assert "refused" in [load["status"] for load in silver], self.messages[-1]

@@ -146,6 +146,22 @@ def test_people_are_erased_again_in_an_object_that_is_not_named(project):
     assert project.rows("Silver.dbo", "stock", "sku") == project.rows("Bronze.his", "stock", "sku") == [("A",)]
 
 
+def test_the_target_selects_the_environment_and_the_profile_s_settings_apply(project):
+    project.define("stock")
+    project.load("stock", HEADER + "a,1\n")
+    project.write("metadata/dp.default.yaml", "")
+    project.write("metadata/dp.dev.yaml", {"Root": "dev", "Upstream": "lakehouse"})
+    project.deliver("stock", HEADER + "a,1\nA,2\n")
+    profile = (project.root / "profiles/profiles.yml").read_text()
+    project.write("profiles/profiles.yml", f"{profile}      settings: {{memory_limit: much}}\n")
+    assert "the setting memory_limit cannot be used" in load(project, "--target", "dev", code=4)
+    # Under this collation the two keys would be one, so a load must switch it off in each of its threads.
+    project.write("profiles/profiles.yml", f"{profile}      settings: {{default_collation: nocase}}\n")
+    assert "Environment: dev" in load(project, "--target", "dev")
+    in_dev = project.command("sql", "--target", "dev", "select sum(qty) as n from Silver.dbo.t_stock")
+    assert (in_dev.stdout, project.rows("Silver.dbo", "stock", "sku")) == ("n\n3\n", [("a",)])
+
+
 def test_check_knows_what_a_load_leaves_to_the_next_build(project):
     project.define("stock", [*SKU_AND_QTY[:1], column("qty", "int", Tests=["not_null"])])
     project.define("other")

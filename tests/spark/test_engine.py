@@ -104,6 +104,17 @@ def test_what_duckdb_refuses_runs_as_written_in_the_same_dbt_graph(project):
     assert project.rows("Gold.dbo", "both", "n") == [(13,)]
 
 
+def test_load_runs_both_engines_side_by_side(project):
+    project.define("stock", [*SKU_AND_QTY, computed("total", "int", "sum(CAST(qty AS INT)) OVER ()")])
+    project.define("local", Engine="duckdb")
+    for name in ("stock", "local"):
+        project.deliver(name, "sku,qty\nP1,1\nP2,2\n")
+    loaded = project.command("load")
+    assert loaded.exit_code == 0, loaded.output
+    assert project.rows("Silver.dbo", "stock", "total") == [(3,), (3,)]
+    assert project.rows("Silver.dbo", "local", "qty") == [(1,), (2,)]
+
+
 def test_an_expression_that_raises_for_one_value_follows_the_same_rules(project):
     project.define("stock", [column("sku", key=True), column("qty", "int", SilverExpression="CAST(qty AS INT) * 2")])
     with pytest.raises(ConversionFailed, match="qty = 'it's' at sku = 'P2'"):
