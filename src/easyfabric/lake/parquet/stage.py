@@ -26,6 +26,10 @@ _SMALL_FILES = "file_size_bytes '32MB'"
 # however few rows it has.
 _SMALL_DICTIONARY = "dictionary_size_limit 8192"
 _MOST_SMALL_DICTIONARIES = 100
+# Each thread holds a row group several times over while it writes, and cannot spill it. So long rows get shorter
+# groups. Where there is no memory limit, DuckDB shows one in a unit that it cannot parse.
+_MEMORY_LIMIT = "coalesce(try(parse_formatted_bytes(current_setting('memory_limit'))), 1e15)::bigint"
+_FITS_IN_MEMORY = f"row_group_size_bytes ({_MEMORY_LIMIT} // current_setting('threads') // 10)"
 # DuckDB's own limit gives a dictionary to each column with up to a fifth as many distinct values as rows.
 _FOR_DIRECT_LAKE = f"row_group_size {DIRECT_LAKE_ROWS}"
 _INTEGERS = ("TINYINT", "SMALLINT", "INTEGER", "BIGINT")
@@ -90,6 +94,7 @@ def stage(
     order = f"preserve_order {direct_lake or in_order}"
     file_size = "row_groups_per_file 1" if small_files else "file_size_bytes '256MB'"
     quick = f"{_SMALL_FILES}, {_SMALL_DICTIONARY}" if len(types) <= _MOST_SMALL_DICTIONARIES else _SMALL_FILES
+    quick += f", {_FITS_IN_MEMORY}"
     options = f"{_OPTIONS}, {order}, {f'{_FOR_DIRECT_LAKE}, {file_size}' if direct_lake else quick}"
     written = con.execute(f"copy (\n{sql}\n) to {literal(str(folder / uuid.uuid4().hex))} ({options})").fetchall()
     files = [StagedFile(path, size, rows, _statistics(stats, types)) for path, rows, size, _, stats, *_ in written]
