@@ -37,7 +37,7 @@ def database():
 
 @pytest.fixture(autouse=True)
 def scaled_down(monkeypatch, database):
-    monkeypatch.setattr(stage, "_QUICK_TO_WRITE", f"row_group_size {GROUP}, file_size_bytes '1KB'")
+    monkeypatch.setattr(stage, "_SMALL_FILES", f"row_group_size {GROUP}, file_size_bytes '1KB'")
     monkeypatch.setattr(nearby_keys, "FEWEST_ROWS_TO_SKIP", GROUP)
     monkeypatch.setattr(nearby_keys, "MOST_KEYS_TO_LIST", 100)
     monkeypatch.setattr(live_rows, "FEWEST_VERSIONS_TO_CACHE", GROUP)
@@ -187,7 +187,7 @@ def test_small_files_do_not_pile_up_where_rows_are_only_added(tmp_path, monkeypa
 
 
 def test_a_table_that_fits_one_file_is_cut_between_its_row_groups(tmp_path, monkeypatch):
-    monkeypatch.setattr(stage, "_QUICK_TO_WRITE", f"row_group_size {GROUP}, file_size_bytes '1GB'")
+    monkeypatch.setattr(stage, "_SMALL_FILES", f"row_group_size {GROUP}, file_size_bytes '1GB'")
     monkeypatch.setattr(merge, "PIECE_BYTES", 20_000)
     project, rows = Project(tmp_path), {key: key for key in range(ROWS)}
     project.define("stock", COLUMNS, **PARTIAL)
@@ -282,3 +282,31 @@ def test_a_key_with_a_zero_byte_is_looked_for_everywhere():
 def test_the_quick_count_of_whole_numbers_misses_no_duplicate(keys, may_repeat):
     rows = "(select id, part from unnest(?::varchar[]) as ids (id), range(2) as parts (part))"
     assert (duckdb.execute(repeated_numbers(rows, ["part", "id"], "id"), [keys]).fetchall() != [(0,)]) == may_repeat
+
+
+def test_a_comparison_that_runs_out_of_memory_is_made_in_parts(tmp_path, monkeypatch):
+    project, spool = Project(tmp_path), DuckDBEngine.spool
+    project.define("stock", [column("id", "varchar(9)", key=True), COLUMNS[1]])
+    rows = dict.fromkeys([None, *range(50)], 0)
+    project.load("stock", csv(rows))
+
+    def with_little_memory(engine, sql):
+        if "full join" in sql and "% 16 =" not in sql:
+            raise duckdb.OutOfMemoryException("Out of Memory Error")
+        return spool(engine, sql)
+
+    monkeypatch.setattr(DuckDBEngine, "spool", with_little_memory)
+    del rows[7]
+    project.load("stock", csv(rows | {None: 1, 3: 1, 50: 1}))
+
+    changes = {("+", None, "1"), ("+", "3", "1"), ("+", "50", "1"), ("-", "7", "0")}
+    assert project.history("stock", "id", "qty")[1] == sorted(changes, key=repr)
+
+
+@pytest.mark.parametrize(("limit", "groups"), [("100MB", 3), ("-1", 1)])
+def test_long_rows_get_row_groups_that_fit_the_memory_limit(tmp_path, monkeypatch, limit, groups):
+    monkeypatch.undo()
+    with duckdb.connect(config={"memory_limit": limit, "threads": 1}) as con:
+        [file] = stage.stage(con, "select repeat(md5(range::varchar), 32) as note from range(25000)", tmp_path).files
+
+    assert (file.rows, pq.read_metadata(file.path).num_row_groups) == (25_000, groups)

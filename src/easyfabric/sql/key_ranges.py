@@ -86,3 +86,8 @@ def slices_at(column: str, starts: Sequence[str]) -> list[str]:
     name, bounds = quote(column), list(map(literal, starts))
     inner = [f"({name} >= {start} and {name} < {end})" for start, end in pairwise(bounds)]
     return [f"({name} < {bounds[0]} or {name} is null)", *inner, f"({name} >= {bounds[-1]})"]
+
+
+def hash_slices(key: Sequence[str], slices: int) -> list[str]:
+    """Return conditions of which every key meets exactly one. They skip no row groups."""
+    return [f"hash({', '.join(map(quote, key))}) % {slices} = {number}" for number in range(slices)]

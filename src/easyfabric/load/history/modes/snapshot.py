@@ -14,7 +14,7 @@ from easyfabric.load.history.guards import Candidate, Guard
 from easyfabric.load.history.live_rows import LiveRows
 from easyfabric.load.history.modes import prepared_versions
 from easyfabric.load.history.modes.protocol import NewVersions
-from easyfabric.load.history.slices import key_slices
+from easyfabric.load.history.slices import key_slices, spool_slice
 from easyfabric.load.nearby_keys import near_keys_of
 from easyfabric.load.step import NO_CHANGES, Step
 from easyfabric.metadata.model import STAMP, TableObject
@@ -69,14 +69,18 @@ class SnapshotMode:
         return NewVersions(plan.new_versions(changes, str(stamp)) if any(counts.values()) else None, counts, stamp)
 
     def _differences(self, step: Step, engine: Engine, plan: HistoryPlan, candidate: Candidate, live: LiveRows) -> str:
-        key, nearby, parts = plan.settings.key, EVERY_KEY, []
+        key, nearby = plan.settings.key, EVERY_KEY
         if not self.can_delete(candidate):
             nearby = near_keys_of(engine, candidate.rows, key, candidate.history)
-        for keys in key_slices(engine, candidate.staged or candidate.landing, live, key):
+
+        def differences(keys: str) -> str:
             part = replace(candidate, rows=where(candidate.rows, keys))
             stored = live.relation([*plan.settings.columns, *plan.retired], all_of(nearby, keys))
             covered = self.covered_rows(step, engine, plan, stored, part)
-            parts.append(engine.spool(plan.differences(part.rows, covered, complete=candidate.complete))[0])
+            return plan.differences(part.rows, covered, complete=candidate.complete)
+
+        slices = key_slices(engine, candidate.staged or candidate.landing, live, key)
+        parts = [part for keys in slices for part in spool_slice(engine, differences, keys, key)]
         return parts[0] if len(parts) == 1 else f"({' union all '.join(f'from {part}' for part in parts)})"
 
     def can_delete(self, candidate: Candidate) -> bool:
