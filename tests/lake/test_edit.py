@@ -31,7 +31,7 @@ CHOSEN = f"i in {tuple(POSITIONS.tolist())}"
 
 @pytest.fixture
 def con(monkeypatch):
-    monkeypatch.setattr(stage, "_QUICK_TO_WRITE", f"row_group_size {GROUP}, file_size_bytes '1GB'")
+    monkeypatch.setattr(stage, "_SMALL_FILES", f"row_group_size {GROUP}, file_size_bytes '1GB'")
     monkeypatch.setattr(edit, "FEWEST_GROUP_ROWS", 1000)
     return duckdb.connect(config={"threads": 1}).execute("set TimeZone = 'UTC'")
 
