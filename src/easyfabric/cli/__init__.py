@@ -3,6 +3,7 @@
 import gc
 import io
 import sys
+from itertools import chain
 from typing import Any
 
 import click
@@ -30,8 +31,27 @@ from easyfabric.cli.target import target_option
 from easyfabric.errors import EasyFabricError, MetadataError
 from easyfabric.fabric_runtime import require_current_libraries
 
+# Every command, under the heading that it has in --help and in docs/reference/commands.md.
+JOBS: dict[str, tuple[click.Command, ...]] = {
+    "Describe the sources": (project.init, scaffold.scaffold, project.validate, project.generate),
+    "Try a change": (explore.preview, plan.plan),
+    "Load": (project.build, load.load),
+    "Look at the data": (explore.sql, explore.history, lineage.lineage, project.views),
+    "Monitor": (monitor.status, monitor.check, monitor.report, monitor.sweep, verify.verify, accept.accept),
+    "Repair and maintain": (repair.rollback, repair.migrate, erase.erase, backup.backup, repair.maintain),
+    "Go to production": (doctor.doctor, deploy.deploy, semantic.semantic_model, doctor.refresh_endpoints),
+}
+
 
 class _Commands(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.commands))
+        for job, commands in JOBS.items():
+            with formatter.section(job):
+                formatter.write_dl(
+                    [(f"{command.name:{width}}", command.get_short_help_str(60)) for command in commands]
+                )
+
     def invoke(self, ctx: click.Context) -> Any:
         # By default, Python would spend a tenth of a short command on searching new modules and metadata for garbage.
         usual = gc.get_threshold()
@@ -52,7 +72,8 @@ class _Commands(click.Group):
 def main() -> None:
     """Load source tables into Bronze and Silver Delta tables, keep their history, and count the result.
 
-    Commands work on the project in EASYFABRIC_PROJECT, else on the nearest folder with metadata/.
+    Commands work on the project in EASYFABRIC_PROJECT, or else on the nearest folder with metadata/. Run
+    `easyfabric COMMAND --help` for a command's options and examples.
 
     \b
     Exit codes:
@@ -67,29 +88,11 @@ def main() -> None:
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
 
 
-for module in (
-    project,
-    load,
-    explore,
-    lineage,
-    monitor,
-    repair,
-    erase,
-    scaffold,
-    semantic,
-    deploy,
-    doctor,
-    verify,
-    plan,
-    accept,
-    backup,
-):
-    for command in vars(module).values():
-        if isinstance(command, click.Command):
-            main.add_command(command)
-            # `build` hands the option on to dbt, and `report` writes a page even if the target is refused.
-            if command not in (project.init, project.build, monitor.report):
-                command.params.append(target_option())
+for command in chain(*JOBS.values()):
+    main.add_command(command)
+    # `build` hands the option on to dbt, and `report` writes a page even if the target is refused.
+    if command not in (project.init, project.build, monitor.report):
+        command.params.append(target_option())
 
 
 def run(*arguments: str) -> None:

@@ -8,9 +8,14 @@ from easyfabric.wording import counted
 @click.command()
 @click.argument("names", metavar="[OBJECT]...", nargs=-1)
 def accept(names: tuple[str, ...]) -> None:
-    """Close the `loss` findings of `check`, once you have put them right or can live with them.
+    """Close the `loss` findings of `check`.
 
-    Without OBJECT it closes all of them. It changes no table but the log, which records when that was.
+    Run it once you have put a loss right, or can live with it. Without OBJECT it closes all of them. It changes no
+    table but the log, which records when you did so.
+
+    \b
+    Examples:
+      easyfabric accept int_customers
     """
     from easyfabric.lake.lakehouse import Lakehouse
     from easyfabric.metadata import find_project, load_project

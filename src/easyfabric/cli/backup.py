@@ -8,18 +8,24 @@ from easyfabric.wording import counted
 
 @click.command()
 @click.argument("destination")
-@click.option("--restore", is_flag=True, help="Put the backup's tables in place of the lakehouse's.")
+@click.option("--restore", is_flag=True, help="Replace the lakehouse's tables with those of the backup.")
 @click.option("--yes", is_flag=True, help="Do not ask before a restore.")
 @click.option(
     "--force",
     is_flag=True,
-    help="Back up a lakehouse that lacks what the backup holds. With --restore, leave out the backup's damaged tables.",
+    help="Back up even if the backup then loses data. With --restore, skip the backup's damaged tables.",
 )
 def backup(destination: str, restore: bool, yes: bool, force: bool) -> None:
-    """Copy what cannot be rebuilt to DESTINATION: a folder, or an abfss://, az:// or s3:// URL.
+    """Copy what cannot be rebuilt, or put it back.
 
-    That is Bronze, the log, dimensions, snapshots, incremental models and other tools' tables. A later backup copies
-    only new files. It may run during a build. If it or a restore is interrupted, run it again.
+    It copies Bronze, the log, dimensions, snapshots, incremental models and other tools' tables to DESTINATION, which
+    is a folder or an abfss://, az:// or s3:// URL. A later backup copies only new files. A backup may run during a
+    build. If a backup or a restore is interrupted, run it again.
+
+    \b
+    Examples:
+      easyfabric backup /mnt/safe/sales
+      easyfabric backup /mnt/safe/sales --restore
     """
     from easyfabric.lake.lakehouse import Lakehouse
     from easyfabric.metadata import find_project, load_project

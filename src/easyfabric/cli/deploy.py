@@ -12,16 +12,19 @@ from easyfabric.cli import project as project_commands
 @click.option(
     "--output",
     type=click.Path(file_okay=False, path_type=Path),
-    help="The folder that gets the items and the bundle, in the layout of Fabric's Git integration.",
+    help="Write the workspace's items and the bundle to this folder, for Fabric's Git integration.",
 )
-@click.option("--publish", is_flag=True, help="Upload the bundle, try it with `doctor`, and publish the items.")
+@click.option("--publish", is_flag=True, help="Upload the bundle, test it with `doctor`, and publish the items.")
 @click.option("--no-semantic-models", is_flag=True, help="Leave out the semantic models in metadata/Models.")
 def deploy(output: Path | None, publish: bool, no_semantic_models: bool) -> None:
-    """Write or publish what a Fabric workspace needs to run the project on a schedule.
+    """Take the project to a Fabric workspace.
+
+    It writes or publishes what the workspace needs to run the project on a schedule.
 
     \b
-    easyfabric deploy --target prod --output workspace
-    easyfabric deploy --target prod --publish
+    Examples:
+      easyfabric deploy --target prod --output workspace
+      easyfabric deploy --target prod --publish
     """
     from easyfabric.deploy.workspace import write_workspace
     from easyfabric.fabric_runtime import deploying

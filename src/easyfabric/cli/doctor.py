@@ -11,10 +11,15 @@ from easyfabric.wording import counted
 
 @click.command()
 def doctor() -> None:
-    """Try each layer and each object's source, and say what failed and what to do.
+    """Test the access to each layer and each source.
 
-    In each layer it signs in, lists, and then writes, reads and deletes a scratch table below Files/_easyfabric. An
-    upstream lakehouse and the sources are only read. A source whose columns have drifted is named.
+    It says what failed and what to do. In each layer it signs in, lists the files, and then writes, reads and deletes a
+    scratch table below Files/_easyfabric. It only reads the sources and an upstream lakehouse. It also names each
+    source whose columns no longer match the YAML.
+
+    \b
+    Examples:
+      easyfabric doctor --target prod
     """
     from easyfabric.metadata import find_project, load_project
     from easyfabric.operations.doctor import diagnose
@@ -31,9 +36,16 @@ def doctor() -> None:
 
 
 @click.command("refresh-endpoints")
-@click.option("--if-allowed", is_flag=True, help="Only warn if the token lacks the scope for a refresh.")
+@click.option("--if-allowed", is_flag=True, help="Warn instead of failing if the token may not refresh.")
 def refresh_endpoints(if_allowed: bool) -> None:
-    """Have the SQL endpoint of each layer in OneLake catch up with its tables, and wait until it has."""
+    """Bring Fabric's SQL endpoints up to date.
+
+    It asks the SQL endpoint of each layer in OneLake to catch up with its tables, and waits until it has.
+
+    \b
+    Examples:
+      easyfabric refresh-endpoints --target prod
+    """
     from easyfabric.lake.lakehouse import Lakehouse
     from easyfabric.metadata import ConfigManager
     from easyfabric.operations import sql_endpoints

@@ -19,15 +19,25 @@ _ROWS_BEFORE_ASKING = 20
 
 @click.command()
 @click.argument("name", metavar="OBJECT")
-@click.option("--key", "keys", multiple=True, metavar="[COLUMN=]VALUE", help="Repeat it for each part and each person.")
 @click.option(
-    "--where", metavar="SQL", help="Erase every key of which a version meets this condition on Bronze's text."
+    "--key",
+    "keys",
+    multiple=True,
+    metavar="[COLUMN=]VALUE",
+    help="The key to erase. Repeat it for each key column and each person.",
 )
-@click.option("--keys-from", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="A CSV file of keys.")
-@click.option("--follow", is_flag=True, help="Also erase the rows of other objects whose References lead to them.")
+@click.option(
+    "--where",
+    metavar="SQL",
+    help="Erase every key that has a version which meets this condition. It reads Bronze, where values are text.",
+)
+@click.option(
+    "--keys-from", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="Erase the keys in this CSV file."
+)
+@click.option("--follow", is_flag=True, help="Also erase other objects' rows that point to these by References.")
 @click.option("--except", "left_out", multiple=True, metavar="OBJECT", help="With --follow, keep this object's rows.")
-@click.option("--dry-run", is_flag=True, help="Show the rows and the places, and change nothing.")
-@click.option("--yes", is_flag=True, help="Do not ask.")
+@click.option("--dry-run", is_flag=True, help="Show the rows and where they are, and change nothing.")
+@click.option("--yes", is_flag=True, help="Go ahead without asking.")
 def erase(
     name: str,
     keys: tuple[str, ...],
@@ -38,10 +48,16 @@ def erase(
     dry_run: bool,
     yes: bool,
 ) -> None:
-    """Take people out of OBJECT for good: its tables, their old versions, the rejects and the log's messages.
+    """Take a person's rows out of OBJECT for good.
 
-    Shows what will go and asks first, and prints a record that holds no values. Later deliveries do not bring the keys
-    back, and neither does a restore. Without a key, it finishes earlier erasures.
+    The rows leave its tables, their old versions, the rejects and the log's messages. It shows what will go and asks
+    first, and then prints a record that holds no values. Neither a later delivery nor a restore brings the keys back.
+    Without a key, it finishes earlier erasures.
+
+    \b
+    Examples:
+      easyfabric erase int_customers --key 1003 --dry-run
+      easyfabric erase int_customers --key 1003 --follow
     """
     from easyfabric.metadata import find_project
     from easyfabric.operations.backup.erasing import ready_for_erasure

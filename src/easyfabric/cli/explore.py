@@ -32,14 +32,20 @@ _PREVIEW_ROWS = 20
 
 @click.command()
 @click.argument("name", metavar="OBJECT")
-@click.option("--expression", help="Try this SilverExpression on the object's rows instead.")
+@click.option("--expression", help="Show what this SilverExpression gives for the object's rows.")
 @click.option("--limit", type=click.IntRange(min=0), help="The most rows to show. Default: 20, or all in a workbook.")
 @format_and_output_options
 def preview(name: str, expression: str | None, limit: int | None, layout: str | None, output: Path | None) -> None:
-    """Show what a build would do with OBJECT's files, and write nothing.
+    """Show what a build would do with OBJECT's delivery.
 
-    Rows go to standard output, findings to standard error. Exits with 1 if the build would fail, and with 4 if
-    the delivery cannot be read.
+    It shows the Silver rows, the values that fail, and how many keys would change. It writes no table, runs no
+    notebook, and always uses DuckDB. Rows go to standard output, and findings to standard error. It exits with 1 if the
+    build would fail, and with 4 if the delivery cannot be read.
+
+    \b
+    Examples:
+      easyfabric preview int_customers
+      easyfabric preview int_customers --expression "upper(left(City, 3))"
     """
     from easyfabric.metadata import find_project
     from easyfabric.operations import preview as previews
@@ -57,7 +63,7 @@ def preview(name: str, expression: str | None, limit: int | None, layout: str | 
 
 @click.command()
 @click.argument("name", metavar="OBJECT")
-@click.option("--key", "key", multiple=True, help="VALUE or COLUMN=VALUE, once for each key column.")
+@click.option("--key", "key", multiple=True, help="Show one key. Give VALUE or COLUMN=VALUE for each key column.")
 @click.option("--since", metavar="MOMENT", help="List the changes from this date or time (UTC) on.")
 @click.option("--until", metavar="MOMENT", help="List the changes up to this time, or to the end of this date.")
 @click.option("--run-id", "run_ids", multiple=True, help="List the changes that this run made. May be repeated.")
@@ -65,9 +71,15 @@ def preview(name: str, expression: str | None, limit: int | None, layout: str | 
 def history(
     name: str, key: tuple[str, ...], since: str | None, until: str | None, run_ids: tuple[str, ...], layout: str | None
 ) -> None:
-    """Show OBJECT's changes with their old and new values, as they were delivered.
+    """Show OBJECT's changes, with their old and new values.
 
-    With --key alone, show every version of that key, and exit with 1 if there is none.
+    The values are shown as they were delivered. With --key alone, it shows every version of that key, and exits with 1
+    if there is none.
+
+    \b
+    Examples:
+      easyfabric history int_customers --key 1004
+      easyfabric history int_customers --since 2025-03-04 --until 2025-03-04
     """
     from easyfabric.metadata import find_project
     from easyfabric.metadata.confidential import SHOW_ALL
@@ -104,12 +116,15 @@ def history(
 @click.argument("query", required=False)
 @format_and_output_options
 def sql(query: str | None, layout: str | None, output: Path | None) -> None:
-    """Run a DuckDB QUERY on the lakehouse. Without one, read standard input or open a prompt.
+    """Run a DuckDB query on the lakehouse.
+
+    Without QUERY, it reads standard input or opens a prompt.
 
     \b
-    easyfabric sql "select * from Silver.dbo.int_customers"
-    easyfabric sql "show all tables"
-    easyfabric sql "select * from Silver.dbo.int_customers" --format xlsx --output customers.xlsx
+    Examples:
+      easyfabric sql "select * from Silver.dbo.int_customers"
+      easyfabric sql "show all tables"
+      easyfabric sql "from Silver.dbo.int_customers" --output customers.xlsx
     """
     from easyfabric.query import open_catalog
 

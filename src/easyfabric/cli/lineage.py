@@ -15,15 +15,18 @@ from easyfabric.cli.output import progress
     "output_format",
     type=click.Choice(["text", "openlineage"]),
     default="text",
-    help="openlineage prints one JSON event on each line: for the whole project, or for the tables along COLUMN.",
+    help="openlineage prints a JSON event on each line, for the whole project or for the tables that COLUMN passes.",
 )
 def lineage(column: str | None, rows: bool, output_format: str) -> None:
-    """Show where a column comes from, back to the source, and what reads it, up to the measures.
+    """Show where a column comes from, and what reads it.
+
+    It follows COLUMN back to the source, and on to the measures of the semantic models.
 
     \b
-    easyfabric lineage Gold.dbo.f_orderlines.Revenue
-    easyfabric lineage "OrderModel[Total revenue]"
-    easyfabric lineage --format openlineage > lineage.jsonl
+    Examples:
+      easyfabric lineage Gold.dbo.f_orderlines.Revenue
+      easyfabric lineage "OrderModel[Total revenue]"
+      easyfabric lineage --format openlineage > lineage.jsonl
     """
     from functools import partial
 

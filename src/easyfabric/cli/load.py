@@ -54,16 +54,21 @@ class _LoggingMistakes(click.Command):
 
 @click.command(cls=_LoggingMistakes)
 @click.argument("names", metavar="[OBJECT]...", nargs=-1)
-@click.option("--vars", "variables", metavar="YAML", default="", callback=_variables, help="Variables, as for dbt.")
-@click.option("--shard", metavar="K/N", callback=_shard, help="Load one of N shares of the objects, as in 2/4.")
-@click.option("--threads", type=click.IntRange(min=1), help="Tables to load at once. Default: the profile's.")
+@click.option(
+    "--vars", "variables", metavar="YAML", default="", callback=_variables, help="Set variables, as with dbt's --vars."
+)
+@click.option("--shard", metavar="K/N", callback=_shard, help="Split the objects into N parts, and load only part K.")
+@click.option("--threads", type=click.IntRange(min=1), help="How many tables load at once. Default: the profile's.")
 def load(names: tuple[str, ...], variables: dict[str, Any], shard: tuple[int, int] | None, threads: int | None) -> None:
-    """Load Bronze and Silver, count and log them, without dbt. No dbt test or model is run.
+    """Load Bronze and Silver without dbt.
+
+    It loads the objects that you name, or all of them, and counts and logs their rows. It runs no dbt test or model.
 
     \b
-    easyfabric load
-    easyfabric load int_customers --vars "{allow_deletes: [int_customers]}"
-    easyfabric load --shard 2/4
+    Examples:
+      easyfabric load
+      easyfabric load int_customers --vars "{allow_deletes: [int_customers]}"
+      easyfabric load --shard 2/4
     """
     from easyfabric.metadata import find_project, load_config
     from easyfabric.operations.load.objects import Request, load_objects

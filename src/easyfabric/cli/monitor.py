@@ -23,20 +23,28 @@ _json = click.option("--json", "as_json", is_flag=True, help="Print JSON instead
 _max_age = click.option(
     "--max-age-hours",
     type=click.FloatRange(min=0),
-    help="It is a finding too if nothing was loaded for this long, as when builds no longer start.",
+    help="Also report it if nothing has loaded for this many hours, as when builds no longer start.",
 )
 
 
 @click.command()
 @click.option("--folder", help="Count the objects in this folder, such as Files/Objects/Sales.")
 @click.option("--model", help="Count the Gold tables of this model.")
-@click.option("--layers", help="Bronze, Silver or Bronze,Silver. Default: each object's own.")
-@click.option("--schemas", help="dbo, his or dbo,his (the default).")
+@click.option("--layers", help="Count Bronze, Silver or Bronze,Silver. Default: the layers that each object has.")
+@click.option("--schemas", help="Count dbo, his or dbo,his. Default: both.")
 @click.option("--except-folder", "except_folders", multiple=True, help="Leave out a folder. May be repeated.")
 @click.option("--except-file", "except_files", multiple=True, help="Leave out an object's file. May be repeated.")
 @_json
 def sweep(as_json: bool, **choice: Any) -> None:
-    """Count every table, log the counts, and print them with the change since the last sweep."""
+    """Count the rows of every table, and log the counts.
+
+    It prints each count with its change since the last sweep.
+
+    \b
+    Examples:
+      easyfabric sweep
+      easyfabric sweep --folder Files/Objects/Sales --layers Silver
+    """
     from easyfabric.lake.lakehouse import Lakehouse
     from easyfabric.maintenance.counting import count_and_log
     from easyfabric.maintenance.scope import BadArgument
@@ -65,9 +73,14 @@ def sweep(as_json: bool, **choice: Any) -> None:
 @click.command()
 @_json
 def status(as_json: bool) -> None:
-    """Show one line for each object: its last load and the result, its last change, and its rows.
+    """Show each object's last load, last change and rows.
 
-    A line starts with ! if that load deleted rows, warned or did not finish. Use `check` for an exit code.
+    An object's line starts with ! if its last load deleted rows, warned or did not finish. Use `check` if you need an
+    exit code.
+
+    \b
+    Examples:
+      easyfabric status
     """
     from easyfabric.generator import expression_mistakes
     from easyfabric.lake.lakehouse import Lakehouse
@@ -103,13 +116,19 @@ def status(as_json: bool) -> None:
 )
 @_json
 def check(max_age_hours: float | None, urls: tuple[str, ...], as_json: bool) -> None:
-    """Exit with 1, and say why, if the latest run needs attention.
+    """Exit with 1, and say why, if a run needs attention.
 
-    That is a build that could not start, a project that does not parse, a failed test, too many rejected rows, a count
-    that differs from its load, an object that was refused, skipped, late or not counted, an anomaly, or a table that
-    the build had to recover. Warnings are shown, and do not fail it.
+    It fails if the latest build could not start, the project does not parse, a test failed or too many rows were
+    rejected. It also fails for a count that differs from its load, an unusual count, a table that the build had to
+    recover, and an object that was refused, skipped, late or not counted. It shows warnings too, but they do not fail
+    it.
 
-    It counts nothing itself: run `easyfabric sweep` first to see what changed since the last build.
+    It counts nothing itself. Run `easyfabric sweep` first to see what has changed since the last build.
+
+    \b
+    Examples:
+      easyfabric check
+      easyfabric check --max-age-hours 26
     """
     from easyfabric.lake.lakehouse import Lakehouse
     from easyfabric.metadata import find_project, load_config, read_project
@@ -155,9 +174,14 @@ def check(max_age_hours: float | None, urls: tuple[str, ...], as_json: bool) -> 
 @_max_age
 @click.option("--target", "-t", metavar="NAME", help=target_option().help)
 def report(output: Path | None, max_age_hours: float | None, target: str | None) -> None:
-    """Write one HTML page, which works offline: the findings of `check`, and each table's runs and trends.
+    """Write an HTML page of findings and trends.
 
-    If the project or its log cannot be read, the page says that, and the command fails.
+    The page works offline, and shows what `check` finds and each table's runs. If the project or its log cannot be
+    read, the page says so, and the command fails.
+
+    \b
+    Examples:
+      easyfabric report --output report.html
     """
     from easyfabric.lake.lakehouse import Lakehouse
     from easyfabric.metadata import find_project, load_config, read_project

@@ -25,13 +25,19 @@ _BARE_IN_JSON = ("BOOLEAN", "TINYINT", "SMALLINT", "INTEGER", "BIGINT", "HUGEINT
 
 def format_option(command: Command) -> Command:
     choice = click.Choice(["table", "csv", "json"])
-    return click.option("--format", "layout", type=choice, help="Default: a table on a terminal, else CSV.")(command)
+    return click.option(
+        "--format", "layout", type=choice, help="How to show the rows. Default: table on a terminal, and csv in a pipe."
+    )(command)
 
 
 def format_and_output_options(command: Command) -> Command:
     choice, file = click.Choice(["table", "csv", "json", "xlsx"]), click.Path(dir_okay=False, path_type=Path)
-    command = click.option("--output", type=file, metavar="FILE.xlsx", help="The workbook to write.")(command)
-    return click.option("--format", "layout", type=choice, help="Default: a table on a terminal, else CSV.")(command)
+    command = click.option("--output", type=file, metavar="FILE.xlsx", help="Write the rows to this Excel workbook.")(
+        command
+    )
+    return click.option(
+        "--format", "layout", type=choice, help="How to show the rows. Default: table on a terminal, and csv in a pipe."
+    )(command)
 
 
 @contextmanager

@@ -11,14 +11,26 @@ from easyfabric.cli.output import progress
 
 @click.command()
 @click.argument("names", metavar="[OBJECT]...", nargs=-1)
-@click.option("--format", "layout", type=click.Choice(["text", "markdown", "json"]), default="text", show_default=True)
+@click.option(
+    "--format",
+    "layout",
+    type=click.Choice(["text", "markdown", "json"]),
+    default="text",
+    help="How to print the plan. Default: text.",
+)
 @click.option("--examples", is_flag=True, help="Show some of the rows that differ. Confidential values stay hidden.")
-@click.option("--if-upstream", is_flag=True, help="Do nothing unless an upstream is configured, as in a workflow.")
+@click.option("--if-upstream", is_flag=True, help="Do nothing if no upstream is set. This is meant for CI.")
 def plan(names: tuple[str, ...], layout: str, examples: bool, if_upstream: bool) -> None:
-    """Show what the project as it is now would do to the stored tables, and write nothing.
+    """Show what your edits would do to the stored tables.
 
-    It replays stored rows through the changed definitions, reads no source, and runs no notebook or hook. Exits with 1
-    if a build would be refused or fail.
+    It runs the stored rows through the changed definitions. It writes no table, reads no source, and runs no notebook
+    or hook. It exits with 1 if a build would be refused or fail.
+
+    \b
+    Examples:
+      easyfabric plan
+      easyfabric plan int_customers --examples
+      easyfabric plan --target prod --format markdown
     """
     from easyfabric.lake.lakehouse import Lakehouse
     from easyfabric.metadata import find_project, load_config

@@ -17,10 +17,19 @@ from easyfabric.wording import counted
 @click.argument("directory", type=click.Path(file_okay=False, path_type=Path), required=False)
 @click.option("--empty", is_flag=True, help="Leave out the sample objects, Gold models and files.")
 @click.option(
-    "--existing", is_flag=True, help="Join a dbt-duckdb project or an EasyFabric repository, here by default."
+    "--existing", is_flag=True, help="Join a dbt-duckdb project or an EasyFabric repository. DIRECTORY may be left out."
 )
 def init(directory: Path | None, empty: bool, existing: bool) -> None:
-    """Make a dbt project in DIRECTORY, with a sample that builds."""
+    """Make a dbt project in DIRECTORY, with a working sample.
+
+    It also gets schemas for your editor, a CI workflow, and a .gitattributes that folds generated files in reviews.
+
+    \b
+    Examples:
+      easyfabric init sales
+      easyfabric init sales --empty
+      easyfabric init --existing
+    """
     from easyfabric.generator.new_project import create_project
 
     if existing:
@@ -53,7 +62,15 @@ def _join(root: Path) -> None:
 
 @click.command()
 def validate() -> None:
-    """Report every mistake in the metadata, and write nothing."""
+    """Report every mistake in the metadata and its expressions.
+
+    It writes nothing.
+
+    \b
+    Examples:
+      easyfabric validate
+      easyfabric validate --target prod
+    """
     from easyfabric.metadata import find_project
 
     files = _rendered(find_project())
@@ -65,7 +82,15 @@ def validate() -> None:
 @click.command()
 @click.option("--check", is_flag=True, help="Write nothing, and exit with 1 if a generated file is out of date.")
 def generate(check: bool) -> None:
-    """Turn the metadata into dbt sources, models and tests."""
+    """Turn the metadata into dbt sources, models and tests.
+
+    `build` does this too. Commit the files that it writes.
+
+    \b
+    Examples:
+      easyfabric generate
+      easyfabric generate --check
+    """
     from easyfabric.metadata import find_project
 
     _generate(find_project(), check=check)
@@ -73,11 +98,15 @@ def generate(check: bool) -> None:
 
 @click.command()
 def views() -> None:
-    """Print SQL that shows the tables as they are now in the plain DuckDB shell or a SQL editor.
+    """Print SQL that opens the tables in any DuckDB.
+
+    Run it in the DuckDB shell or a SQL editor. Its views show the tables as they are now, so print it again after a
+    build.
 
     \b
-    easyfabric views > lakehouse.sql
-    duckdb -init lakehouse.sql
+    Examples:
+      easyfabric views > lakehouse.sql
+      duckdb -init lakehouse.sql
     """
     from easyfabric.catalog.script import views_script
     from easyfabric.lake.lakehouse import Lakehouse
@@ -90,12 +119,16 @@ def views() -> None:
 @click.command(context_settings={"ignore_unknown_options": True})
 @click.argument("dbt_arguments", nargs=-1, type=click.UNPROCESSED)
 def build(dbt_arguments: tuple[str, ...]) -> None:
-    """Generate, then run `dbt build` with these arguments.
+    """Load the sources, and build and test the dbt models.
+
+    It runs `generate`, and then `dbt build` with the arguments that you give.
 
     \b
-    easyfabric build --select tag:int_customers
-    easyfabric build --empty
-    easyfabric build --target prod
+    Examples:
+      easyfabric build
+      easyfabric build --select tag:int_customers
+      easyfabric build --empty
+      easyfabric build --target prod
     """
     from easyfabric.metadata import find_project, load_config
     from easyfabric.metadata.layout import environment_names

@@ -11,23 +11,35 @@ from easyfabric.cli.output import confirm, progress, warn
 if TYPE_CHECKING:
     from easyfabric.operations.rollback import RollbackPlan
 
-_yes = click.option("--yes", is_flag=True, help="Do not ask.")
+_yes = click.option("--yes", is_flag=True, help="Go ahead without asking.")
 
 
 @click.command()
 @click.argument("name", metavar="[OBJECT]", required=False)
-@click.option("--run-id", "run_ids", multiple=True, required=True, help="A run to roll back, as the log names it.")
-@click.option("--and-later", is_flag=True, help="Also roll back every later load of the same objects.")
-@click.option("--since", metavar="MOMENT", help="Where a run made several loads, keep those stamped before this.")
-@click.option("--except", "left_out", multiple=True, metavar="OBJECT", help="Of a whole run, keep this object's loads.")
+@click.option("--run-id", "run_ids", multiple=True, required=True, help="The run to take back. May be repeated.")
+@click.option("--and-later", is_flag=True, help="Also take back every later load of the same objects.")
+@click.option("--since", metavar="MOMENT", help="If the run made several loads, keep those stamped before this.")
+@click.option(
+    "--except",
+    "left_out",
+    multiple=True,
+    metavar="OBJECT",
+    help="When taking back a whole run, keep this object's loads.",
+)
 @_yes
 def rollback(
     name: str | None, run_ids: tuple[str, ...], and_later: bool, since: str | None, left_out: tuple[str, ...], yes: bool
 ) -> None:
-    """Roll back OBJECT's latest loads after a bad delivery. Without OBJECT, roll back every load of the run, or none.
+    """Take back the loads of a bad delivery.
 
-    Shows what would be removed and asks first. The rows are copied aside, and Silver is rebuilt. If it is
-    interrupted, run it again. An unknown run id lists the latest loads.
+    With OBJECT, it takes back that object's latest loads. Without, it takes back every load of the run, or none if one
+    cannot go. It shows what would be removed and asks first. It keeps a copy of the removed rows, and rebuilds Silver.
+    If it is interrupted, run it again. If the run id is unknown, it lists the latest loads.
+
+    \b
+    Examples:
+      easyfabric rollback int_customers --run-id short-export
+      easyfabric rollback --run-id short-export --except int_products
     """
     from easyfabric.metadata import find_project, load_project
     from easyfabric.operations.followers import describe_followers
@@ -77,12 +89,18 @@ def _ask(plans: "list[RollbackPlan]", yes: bool) -> None:
 
 @click.command()
 @click.argument("name", metavar="OBJECT")
-@click.option("--from", "old", metavar="OLD", help="OBJECT's earlier table name, or `none` to start it anew.")
+@click.option("--from", "old", metavar="OLD", help="OBJECT's earlier table name, or `none` to start a new history.")
 @_yes
 def migrate(name: str, old: str | None, yes: bool) -> None:
-    """Apply a changed primary key, column name or object name to OBJECT's stored history.
+    """Apply a changed key or name to OBJECT's history.
 
-    Shows what it will do and asks first. No row is removed. If it is interrupted, run it again.
+    Run it after you have changed the primary key, a column's name or the object's name in the YAML. It shows what it
+    will do and asks first. It removes no row. If it is interrupted, run it again.
+
+    \b
+    Examples:
+      easyfabric migrate int_customers
+      easyfabric migrate int_clients --from int_customers
     """
     from easyfabric.metadata import find_project
     from easyfabric.operations.followers import describe_followers
@@ -129,17 +147,17 @@ def migrate(name: str, old: str | None, yes: bool) -> None:
 @click.option(
     "--drop-old-model-versions",
     is_flag=True,
-    help="After an erasure: only delete every earlier version of Gold tables and other models, at once.",
+    help="Delete all earlier versions of Gold tables and other models now, and do nothing else. Use it after `erase`.",
 )
 @click.option(
     "--thin-log-days",
     type=click.IntRange(min=7, max=36_500),
-    help="Also delete counts, loads and test results older than this from the log. Default: keep them all.",
+    help="Also delete the log's counts, loads and test results that are older than this many days. Default: keep all.",
 )
 @click.option(
     "--drop-table-features",
     is_flag=True,
-    help="Only turn off what Spark turned on and builds cannot write, such as liquid clustering. All rows stay.",
+    help="Turn off Delta features that builds cannot write, such as liquid clustering, and do nothing else.",
 )
 def maintain(
     names: tuple[str, ...],
@@ -149,7 +167,16 @@ def maintain(
     thin_log_days: int | None,
     drop_table_features: bool,
 ) -> None:
-    """Compact, z-order, vacuum and checkpoint the project's tables. No row changes, unless you thin the log."""
+    """Merge small files, and delete unused ones.
+
+    In Delta's terms, it compacts, z-orders, vacuums and checkpoints the project's tables. No row changes, unless you
+    pass --thin-log-days.
+
+    \b
+    Examples:
+      easyfabric maintain
+      easyfabric maintain --thin-log-days 400 --dry-run
+    """
     from easyfabric.errors import LakehouseError
     from easyfabric.metadata import find_project, load_project
     from easyfabric.operations.maintain import maintain as maintain_tables

@@ -13,27 +13,34 @@ from easyfabric.cli.output import progress
 @click.command()
 @click.argument("source", required=False)
 @click.option("--connection", metavar="NAME", help="The connection to use or make. Default: the folder's name.")
-@click.option("--prefix", metavar="TEXT", help="Starts the table names of a new connection. Default: none.")
-@click.option("--table", "tables", metavar="NAME", multiple=True, help="Only this table or view, or a pattern: sales.*")
+@click.option("--prefix", metavar="TEXT", help="The prefix for a new connection's table names. Default: none.")
+@click.option(
+    "--table",
+    "tables",
+    metavar="NAME",
+    multiple=True,
+    help="Take only this table or view. A pattern such as 'sales.*' works too. May be repeated.",
+)
 @click.option("--update", is_flag=True, help="Bring the YAML of --connection up to date with its source.")
-@click.option("--check", is_flag=True, help="With --update: write nothing, and exit with 1 if there is drift.")
+@click.option("--check", is_flag=True, help="With --update, write nothing, and exit with 1 if the source has changed.")
 def scaffold(
     source: str | None, connection: str | None, prefix: str | None, tables: tuple[str, ...], update: bool, check: bool
 ) -> None:
-    """Write connection and object YAML for SOURCE: a file, a folder or a database.
+    """Write the YAML for SOURCE: files, a database or an API.
 
-    The settings of files, their types and the key are tried on every row. What the files leave open is marked CHECK.
-    Files outside Bronze/Files are copied there. Only --update changes a file that exists.
+    For a file or a folder, it tries the settings, the types and the key on every row, and marks with CHECK what the
+    files leave open. It copies files that are outside Bronze/Files there. Only --update changes a file that exists.
 
-    A database is a SQLite file, a connection string, or a variable that holds one. Its secret is never written.
-    Leave SOURCE out if --connection names a database or an API that the project has already. For an API other
+    For a database, SOURCE is a SQLite file, a connection string, or a variable that holds one. The password is never
+    written. Leave SOURCE out if --connection names a database or an API that the project has already. For an API other
     than OData, --table names a path below its BaseUrl.
 
     \b
-    easyfabric scaffold ~/exports --connection erp --prefix erp
-    easyfabric scaffold lakehouse/Bronze/Files/erp/customers.csv
-    easyfabric scaffold '${SHOP_URL}' --connection shop --table 'sales.*'
-    easyfabric scaffold --connection shop --update
+    Examples:
+      easyfabric scaffold ~/exports --connection erp --prefix erp
+      easyfabric scaffold lakehouse/Bronze/Files/erp/customers.csv
+      easyfabric scaffold '${SHOP_URL}' --connection shop --table 'sales.*'
+      easyfabric scaffold --connection shop --update
     """
     from easyfabric.metadata import find_project
     from easyfabric.scaffold.apis import api_catalog, is_api

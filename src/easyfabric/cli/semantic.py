@@ -14,14 +14,21 @@ from easyfabric.cli.output import warn
     "--output",
     required=True,
     type=click.Path(file_okay=False, path_type=Path),
-    help="The folder that gets MODEL.SemanticModel, such as a workspace's Git folder.",
+    help="The folder to write MODEL.SemanticModel in, such as a workspace's Git folder.",
 )
 @click.option("--workspace-id", type=click.UUID, help="The workspace of the lakehouse. Default: from Gold's path.")
 @click.option(
     "--lakehouse-id", type=click.UUID, help="The lakehouse that Direct Lake reads. Default: from Gold's path."
 )
 def semantic_model(model: str, output: Path, workspace_id: UUID | None, lakehouse_id: UUID | None) -> None:
-    """Write the Direct Lake semantic model of metadata/Models/MODEL/model.yaml, as TMDL."""
+    """Write a Direct Lake semantic model for Power BI.
+
+    It turns metadata/Models/MODEL/model.yaml into TMDL files.
+
+    \b
+    Examples:
+      easyfabric semantic-model OrderModel --output workspace
+    """
     from dataclasses import replace
 
     from easyfabric.lake.lakehouse import Lakehouse

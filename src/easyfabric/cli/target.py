@@ -13,7 +13,7 @@ def target_option() -> click.Option:
         metavar="NAME",
         expose_value=False,
         callback=lambda context, option, name: use_target(context, name),
-        help="The dbt target, which selects the environment in metadata/dp.NAME.yaml.",
+        help="Use this dbt target, and the environment in metadata/dp.NAME.yaml.",
     )
 
 

@@ -19,13 +19,23 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("names", metavar="[OBJECT]...", nargs=-1)
 @click.option("--source", is_flag=True, help="Also compare the live rows with the source as it is now.")
-@click.option("--repair", is_flag=True, help="Rebuild what can be, and have the next load read a differing source.")
+@click.option(
+    "--repair",
+    is_flag=True,
+    help="Rebuild the wrong tables that can be rebuilt. If a source differs, the next load reads it again.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON instead of text.")
 def verify(names: tuple[str, ...], source: bool, repair: bool, as_json: bool) -> None:
-    """Work the tables out again, compare them by value, and exit with 1 if one differs.
+    """Work the tables out again, and compare their values.
 
-    It writes no table but the log, unless you ask it to repair. `check` fails from a failed verify until one passes.
-    Run it between builds.
+    It exits with 1 if a table differs, and `check` then fails until a later `verify` passes. It writes no table but the
+    log, unless you pass --repair. Run it between builds.
+
+    \b
+    Examples:
+      easyfabric verify
+      easyfabric verify int_customers --source
+      easyfabric verify int_customers --repair
     """
     from easyfabric.lake.lakehouse import Lakehouse
     from easyfabric.metadata import find_project, load_project
