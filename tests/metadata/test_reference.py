@@ -11,29 +11,9 @@ import yaml
 
 from easyfabric.metadata import document, json_schemas, load_project, names, section
 from easyfabric.metadata.datatypes import TYPE_NAMES, parse_type
-from easyfabric.metadata.keys import KEYS, WITHOUT_EFFECT, Nested
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs/reference/metadata.md").read_text(encoding="utf-8")
-
-
-def row(key):
-    name = " or ".join(f"`{name}`" for name in (key.name, *key.aliases)) + "†" * key.ours
-    if isinstance(key.kind, Nested):
-        value = f"list of {key.kind.level} keys" if key.kind.many else f"{key.kind.level} keys"
-    else:
-        value = key.kind.label
-    default = "required" if key.required else ""
-    if key.default not in (None, "", ()):
-        default = f"`{', '.join(key.default) if isinstance(key.default, tuple) else str(key.default).lower()}`"
-    only = f" For {', '.join(key.only_for)}." if key.only_for else ""
-    return f"| {name} | {', '.join(key.levels)} | {value} | {default} | {key.description}{only} |"
-
-
-def test_the_page_has_every_key_and_no_other():
-    rows = [line for line in PAGE.splitlines() if line.startswith("| `") and line.count("|") == 6]
-    assert sorted(rows) == sorted(map(row, KEYS))
-    assert all(f"`{name}`" in PAGE for name in WITHOUT_EFFECT)
 
 
 def test_the_page_has_every_type_and_limit():
@@ -54,11 +34,13 @@ def test_the_page_has_every_type_and_limit():
     assert all(f"| {limit:,} " in PAGE for limit in limits)
 
 
-def test_the_page_s_example_loads(project):
+def test_the_page_s_examples_load(project):
     for file, text in re.findall(r"```yaml\n# (\S+)\n(.*?)```", PAGE, re.DOTALL):
         project.write(file, text)
     project.write("notebooks/PullCustomers.py", "")
-    assert project.table().bronze.pre.parameters == {"Param001": "full"}
+    tables = {table.name: table for table in load_project(project.root).objects}
+    assert sorted(tables) == ["int_customers", "int_stock", "shop_orders"]
+    assert tables["int_customers"].bronze.pre.parameters == {"Param001": "full"}
     assert project.warnings() == []
 
 

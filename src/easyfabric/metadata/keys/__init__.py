@@ -5,7 +5,7 @@ To add a setting:
 
 1. Add a field with its default to `TableObject`, `FileFormat`, `Connection` or `Column` in `metadata/model.py`.
 2. Add a `Key` to the topic's module that names this `field` (or `column_field`) and says what it `shapes`.
-3. Add its row to `docs/reference/metadata.md`. A test compares the page with the keys.
+3. Run `scripts/generate.py`, which writes its description into `docs/reference/metadata.md`.
 """
 
 from easyfabric.metadata.keys import (
@@ -33,6 +33,7 @@ __all__ = [
     "BY_LEVEL",
     "DEFAULTS",
     "KEYS",
+    "TOPICS",
     "WITHOUT_EFFECT",
     "Key",
     "Level",
@@ -40,7 +41,7 @@ __all__ = [
     "takes_key",
 ]
 
-_TOPICS = (
+TOPICS = (
     project,
     deployment,
     connection,
@@ -58,7 +59,7 @@ _TOPICS = (
     dbt,
     model,
 )
-KEYS: tuple[Key, ...] = tuple(key for topic in _TOPICS for key in topic.KEYS)
+KEYS: tuple[Key, ...] = tuple(key for topic in TOPICS for key in topic.KEYS)
 
 # EasyFabric documents these keys. They steer its own generator, so here they only give a warning.
 WITHOUT_EFFECT = ("BronzeTableSettings", "ColumnNamesAutoFix", "IsBronzeStringTypes", "SilverLoadType", "Workspace")

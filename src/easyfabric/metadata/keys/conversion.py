@@ -40,24 +40,28 @@ _CURRENCY = Kind("text", _currency, kinds.TEXT.schema)
 
 # fmt: off
 KEYS = (
-    Key("DateFormat", ANYWHERE, kinds.DATE_FORMATS, "How the source writes dates. ISO forms are tried last.",
-        shapes=CONVERSION, column_field="date_formats"),
+    Key("DateFormat", ANYWHERE, kinds.DATE_FORMATS,
+        "How the source writes dates. If no pattern fits, the ISO forms are tried.", shapes=CONVERSION,
+        column_field="date_formats"),
     Key("TimeZone", ANYWHERE, kinds.TEXT, "The zone of timestamps without an offset, such as `Europe/Amsterdam`.",
         shapes=CONVERSION, column_field="time_zone", ours=True),
-    Key("TwoDigitYearMax", ANYWHERE, _YEAR, "The latest year that `yy` can mean. Without it, 50 to 99 fail.",
-        shapes=CONVERSION, column_field="two_digit_year_max", ours=True),
+    Key("TwoDigitYearMax", ANYWHERE, _YEAR,
+        "The latest year that `yy` can mean. If unset, the years 50 to 99 do not convert.", shapes=CONVERSION,
+        column_field="two_digit_year_max", ours=True),
     Key("Locale", ANYWHERE, _LOCALE, "The language of month names and booleans, such as `nl`.",
         shapes=CONVERSION, column_field="locale", ours=True),
-    Key("CurrencySymbol", ANYWHERE, _CURRENCY, "A sign to drop from numbers. With it, brackets mean minus.",
-        shapes=CONVERSION, column_field="currency_symbol", ours=True),
+    Key("CurrencySymbol", ANYWHERE, _CURRENCY,
+        "A sign or code to drop from numbers. With it, a number in brackets is negative.", shapes=CONVERSION,
+        column_field="currency_symbol", ours=True),
     # A number in a typed source, such as Parquet, lands as text with this separator.
     Key("DecimalSeparator", ANYWHERE, kinds.SEPARATOR, "The decimal separator: the comma in `1.234,56`.",
         shapes=LANDING | CONVERSION, column_field="decimal_separator", ours=True),
     Key("ThousandsSeparator", ANYWHERE, kinds.SEPARATOR, "The thousands separator: the point in `1.234,56`.",
         shapes=CONVERSION, column_field="thousands_separator", ours=True),
     Key("ConversionViolationAction", ANYWHERE, choice("raise", "setnull", "quarantine"),
-        "A live value that does not convert fails Silver, loads as NULL, or keeps its row out.", shapes=CONVERSION,
-        column_field="on_conversion_failure", ours=True),
+        "What happens to a live value that does not convert. `raise` fails Silver, `setnull` loads NULL, and "
+        "`quarantine` keeps the row out of Silver.", shapes=CONVERSION, column_field="on_conversion_failure",
+        ours=True),
     Key("AnsiMode", ANYWHERE, kinds.FLAG, "If false, expressions behave as in Spark with ANSI mode off.",
         shapes=_IN_BRONZE_SQL | CONVERSION, field="ansi", column_field="ansi", ours=True),
 )

@@ -39,16 +39,17 @@ _TIME_ZONE = Kind("text", _time_zone, {"type": "string", "examples": ["W. Europe
 
 # fmt: off
 KEYS = (
-    Key("Schedule", CONFIG, _TIMES, "When the [deployed](deploy.md) project builds.", shapes=NOTHING, unset=(),
+    Key("Schedule", CONFIG, _TIMES, "The times of day at which the deployed project builds.", shapes=NOTHING, unset=(),
         ours=True),
     Key("ScheduleDays", CONFIG, Kind("weekday or a list", _DAY.read, _DAY.schema, many=True),
         "The days of `Schedule`, if not every day.", shapes=NOTHING, unset=(), ours=True),
-    Key("ScheduleTimeZone", CONFIG, _TIME_ZONE, "The time zone of `Schedule` and `UpkeepTime`, by Windows' name.",
+    Key("ScheduleTimeZone", CONFIG, _TIME_ZONE, "The time zone of `Schedule` and `UpkeepTime`, as Windows names it.",
         shapes=NOTHING, unset=Schedule.time_zone, ours=True),
     Key("UpkeepDay", CONFIG, Kind("weekday", _DAY.read, _DAY.schema), "The day of the weekly `maintain` and `verify`.",
         shapes=NOTHING, unset=Schedule.upkeep_day, ours=True),
-    Key("UpkeepTime", CONFIG, _TIME, "Their time of day.", shapes=NOTHING, unset=Schedule.upkeep_time, ours=True),
+    Key("UpkeepTime", CONFIG, _TIME, "The time of the weekly `maintain` and `verify`.", shapes=NOTHING,
+        unset=Schedule.upkeep_time, ours=True),
     Key("NotebookCores", CONFIG, Kind(_CORES.label, _CORES.read, kinds.ORDINAL.schema),
-        "The vCores of the deployed notebook.", shapes=NOTHING, unset=Config.notebook_cores, ours=True),
+        "How many vCores the deployed notebook gets.", shapes=NOTHING, unset=Config.notebook_cores, ours=True),
 )
 # fmt: on

@@ -8,14 +8,15 @@ _EXPECTATION: Levels = ("expectation",)
 
 # fmt: off
 KEYS = (
-    Key("Expectations", SHARED, Nested("expectation", many=True), "Rules on each row that enters Silver.",
+    Key("Expectations", SHARED, Nested("expectation", many=True), "Rules that each row must meet to enter Silver.",
         shapes=SILVER, field="expectations", computed=True, ours=True),
     Key("Name", _EXPECTATION, kinds.NAME, "The rule's name in messages and in the rejects.",
         shapes=THROUGH_OTHER_KEYS, required=True, ours=True),
-    Key("Condition", _EXPECTATION, kinds.SQL, "Holds for a good Silver row. False or an error breaks the rule.",
+    Key("Condition", _EXPECTATION, kinds.SQL,
+        "What is true for a good Silver row. A row breaks the rule if this is false or fails.",
         shapes=THROUGH_OTHER_KEYS, required=True, ours=True),
     Key("Action", _EXPECTATION, choice("warn", "quarantine", "fail"),
-        "A row that breaks the rule loads, stays out of Silver, or fails Silver.", shapes=THROUGH_OTHER_KEYS,
-        unset="warn", ours=True),
+        "`warn` loads a row that breaks the rule, `quarantine` keeps it out of Silver, and `fail` fails Silver.",
+        shapes=THROUGH_OTHER_KEYS, unset="warn", ours=True),
 )
 # fmt: on

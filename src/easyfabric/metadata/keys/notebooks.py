@@ -24,7 +24,8 @@ KEYS = (
     ),
     Key("Notebook", _NOTEBOOK, kinds.NAME, "A `.py` or `.ipynb` file below `notebooks/`.", shapes=THROUGH_OTHER_KEYS,
         required=True),
-    Key("Timeout", _NOTEBOOK, kinds.TIMEOUT, "A longer run is stopped, and fails.", shapes=NOTHING),
+    Key("Timeout", _NOTEBOOK, kinds.TIMEOUT, "The notebook is stopped, and fails, if it runs for longer.",
+        shapes=NOTHING),
     *(
         Key(f"Param00{n}", _NOTEBOOK, kinds.VERBATIM, "Handed to the notebook as text.", shapes=THROUGH_OTHER_KEYS)
         for n in (1, 2, 3)

@@ -21,8 +21,8 @@ KEYS = (
     _key("Host", "host", "The server's name or address."),
     _key("Port", "port", "The server's port."),
     _key("User", "user", "The account on the server."),
-    _key("Password", "password", "Its password, or the name of the secret that holds it."),
-    _key("PrivateKey", "private_key", "Its private key: the text, a path, or the name of a secret."),
-    _key("Passphrase", "passphrase", "What opens an encrypted PrivateKey, or the name of a secret."),
-    _key("HostKey", "host_key", "The server's public key or fingerprint. Any other is refused."),
+    _key("Password", "password", "The account's password, or the name of the secret that holds it."),
+    _key("PrivateKey", "private_key", "The account's private key: its text, its path, or the name of a secret."),
+    _key("Passphrase", "passphrase", "The passphrase of `PrivateKey`, or the name of the secret that holds it."),
+    _key("HostKey", "host_key", "The server's public key or fingerprint. A server with another key is refused."),
 )
