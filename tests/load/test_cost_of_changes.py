@@ -87,6 +87,25 @@ def last_changes(project):
     return facts["inserted"], facts["updated"], facts["deleted"]
 
 
+@pytest.mark.parametrize(
+    ("query", "column_read"),
+    [
+        ("SELECT DISTINCT day FROM dbo.t_stock", None),
+        ("day IN ('340', '341')", None),
+        ("day BETWEEN 340 AND 341", "day"),
+        ("day IN (SELECT day FROM dbo.t_stock)", "day"),
+    ],
+)
+def test_a_delete_filter_reads_only_the_files_of_its_rows(project, query, column_read):
+    with_filter(project, query)
+    assert spoil_files_below(project, "Bronze.his", 34_000, but=column_read) <= 2
+    # This deletes enough keys for the limit on deletes to count.
+    project.load("stock", csv([34_000, 34_199, 40_000], 2, {40_000: 340}), only=BRONZE)
+    assert last_changes(project) == (1, 2, 198)
+    project.load("stock", csv([34_000, 34_199], 2), only=BRONZE)
+    assert last_changes(project) == (0, 0, 1)
+
+
 def test_a_delete_filter_finds_rows_that_moved_into_and_out_of_its_scope(project):
     with_filter(project, "false")
     project.load("stock", csv(range(FIRST, 23_000), 2, {10_001: 340, 10_002: ""}), only=BRONZE)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from easyfabric.engines.engine import as_text, count, row_count
+from easyfabric.engines.engine import Engine, as_text, count, row_count
 from easyfabric.errors import DeliveryRefused, MetadataError
 from easyfabric.lake.parquet.stage import Staged
 from easyfabric.lake.snapshot import Snapshot
@@ -139,7 +139,7 @@ def _delete_limit(step: Step, candidate: Candidate) -> DeleteLimit | None:
     if history is None or sum(file.rows or DEFAULT_LIMIT.keys for file in history.files) < DEFAULT_LIMIT.keys:
         return None
     # Under a filter that only Spark can run, every ordinary delivery would seem to delete the keys out of its scope.
-    return None if candidate.settings.delete_filter and _delete_scope(step, candidate) is None else DEFAULT_LIMIT
+    return None if candidate.settings.delete_filter and _scope_on_duckdb(step, candidate) is None else DEFAULT_LIMIT
 
 
 def require_deletes_within_limit(step: Step, candidate: Candidate, live: int, deleted: int) -> None:
@@ -202,22 +202,28 @@ def _deletes_from_history(step: Step, candidate: Candidate) -> tuple[int, int]:
 def _deleted_keys(step: Step, candidate: Candidate) -> int:
     if (stored := _live_rows_at_risk(step, candidate)) is None:
         return 0
-    settings, engine, scope = candidate.settings, step.duckdb, _delete_scope(step, candidate)
+    settings, engine, scope = candidate.settings, step.duckdb, _scope_on_duckdb(step, candidate)
     live = stored.relation(settings.columns, keys_in_reach(engine, settings, candidate.rows, stored, scope))
     at_risk = f"({HistoryPlan(DUCKDB, settings).gone(live, candidate.attachment)})" if candidate.attachment else live
     absent = f"({Versions(DUCKDB, settings.key).without_keys_of(at_risk, candidate.rows)})"
     return count(engine, absent, scope.value if scope else "true")
 
 
-def _delete_scope(step: Step, candidate: Candidate) -> Filter | None:
+def delete_scope(step: Step, engine: Engine, candidate: Candidate) -> Filter | None:
     settings, table = candidate.settings, step.table
-    every_version = as_text(step.duckdb, candidate.history, [*settings.columns, STAMP])
-    others = open_other_tables(step, step.duckdb, settings.delete_filter)
+    if not settings.delete_filter:
+        return None
+    every_version = as_text(engine, candidate.history, [*settings.columns, STAMP])
+    others = open_other_tables(step, engine, settings.delete_filter)
+    return settings.delete_scope(engine.dialect, table.name, table.place, candidate.rows, every_version, others)
+
+
+def _scope_on_duckdb(step: Step, candidate: Candidate) -> Filter | None:
     try:
-        return settings.delete_scope(DUCKDB, table.name, table.place, candidate.rows, every_version, others)
+        return delete_scope(step, step.duckdb, candidate)
     except MetadataError:
         # Only Spark can run this filter, and guards run on DuckDB. They assume the worst: every absent key goes.
-        if not table.engine_traits.runs_spark_sql:
+        if not step.table.engine_traits.runs_spark_sql:
             raise
         return None
 

@@ -3,21 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from easyfabric.engines.engine import Engine, as_text, count, last_stamp
+from easyfabric.engines.engine import Engine, count, last_stamp
 from easyfabric.engines.spark_session import SparkFailure
 from easyfabric.errors import ConversionFailed
 from easyfabric.lake.snapshot import Snapshot
-from easyfabric.load.bronze.other_objects import open_other_tables
 from easyfabric.load.delivery.reading import StagedDelivery, read_delivery
 from easyfabric.load.history import guards
-from easyfabric.load.history.guards import Candidate, Guard
+from easyfabric.load.history.guards import Candidate, Guard, delete_scope
+from easyfabric.load.history.keys_in_reach import keys_in_reach
 from easyfabric.load.history.live_rows import LiveRows
 from easyfabric.load.history.modes import prepared_versions
 from easyfabric.load.history.modes.protocol import NewVersions
 from easyfabric.load.history.slices import key_slices, spool_slice
 from easyfabric.load.nearby_keys import near_keys_of
 from easyfabric.load.step import NO_CHANGES, Step
-from easyfabric.metadata.model import STAMP, TableObject
+from easyfabric.metadata.model import TableObject
 from easyfabric.sources import SourceFile
 from easyfabric.sql.history import HistoryPlan
 from easyfabric.sql.key_ranges import EVERY_KEY, all_of, where
@@ -72,6 +72,8 @@ class SnapshotMode:
         key, nearby = plan.settings.key, EVERY_KEY
         if not self.can_delete(candidate):
             nearby = near_keys_of(engine, candidate.rows, key, candidate.history)
+        elif plan.settings.traits.is_whole_table:
+            nearby = keys_in_reach(engine, plan.settings, candidate.rows, live, delete_scope(step, engine, candidate))
 
         def differences(keys: str) -> str:
             part = replace(candidate, rows=where(candidate.rows, keys))
@@ -96,13 +98,8 @@ class SnapshotMode:
 
 def _changes(step: Step, engine: Engine, plan: HistoryPlan, candidate: Candidate, differences: str) -> str:
     """Apply the delete filter to the differences, and warn of the rows on which it fails."""
-    settings, table = candidate.settings, step.table
-    scope = None
-    if candidate.complete and not settings.skip_delete:
-        every_version = as_text(engine, candidate.history, [*settings.columns, STAMP])
-        others = open_other_tables(step, engine, settings.delete_filter)
-        scope = settings.delete_scope(engine.dialect, table.name, table.place, candidate.rows, every_version, others)
-    if scope is None:
+    can_delete = candidate.complete and not candidate.settings.skip_delete
+    if not can_delete or (scope := delete_scope(step, engine, candidate)) is None:
         return differences
     try:
         # This covers all rows, as Spark may test the filter before it tests the kind of change.
