@@ -4,13 +4,17 @@ import re
 
 from projects import REPOSITORY
 
-PAGES = [*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/**/*.md")]
+DOCS = REPOSITORY / "docs"
+PAGES = [*REPOSITORY.glob("*.md"), *DOCS.rglob("*.md")]
 
 
 def test_every_link_in_the_docs_leads_somewhere():
     for page in PAGES:
         for target in re.findall(r"\]\((?!https?:)([\w./-]+)(?:#[\w-]*)?\)", page.read_text(encoding="utf-8")):
             assert (page.parent / target).exists(), f"{page.name}: {target}"
+            if page.is_relative_to(DOCS):
+                is_in_site = (page.parent / target).resolve().is_relative_to(DOCS)
+                assert is_in_site, f"{page.name}: the site lacks {target}. Name it in a code span, without a link."
 
 
 def test_every_link_to_a_heading_finds_it():
