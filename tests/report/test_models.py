@@ -205,7 +205,7 @@ def test_every_column_is_described(lake):
 
 
 def test_the_documented_query_runs(lake):
-    page = (Path(__file__).parents[2] / "docs/reference/monitoring.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs/reference/row-counts.md").read_text("utf-8")
     (twin,) = re.findall(r"```sql\n-- DuckDB\n(.*?)```", page, re.DOTALL)
     lake.run("r1").sweep({"Bronze.dbo.a": 1, "Bronze.his.a": 3_000_000_000, "Silver.dbo.a": 2}).commit()
     with duckdb.connect() as con:
