@@ -16,7 +16,7 @@ from easyfabric.sql.objects import dialect_for
 from easyfabric.sql.other_objects import bronze_inputs, other_tables
 from easyfabric.sql.silver import SilverPlan
 
-# The sqlfluff rules that the statements of sql/ do not follow. docs/reference/tests.md says why.
+# The sqlfluff rules that the statements of sql/ do not follow. docs/internals/models.md says why.
 _UNCHECKED_RULES = "AL05,LT05,LT08,LT14"
 
 
