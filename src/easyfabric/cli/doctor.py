@@ -27,7 +27,9 @@ def doctor() -> None:
     code = 0
     for diagnosis in diagnose(load_project(find_project())):
         status = "FAILED" if diagnosis.failure else "drift" if diagnosis.drift else "ok"
-        click.echo(f"{status:6}  {diagnosis.subject}: {', '.join(diagnosis.passed)}")
+        steps = ", ".join(diagnosis.passed)
+        # After FAILED, a bare list would read as the steps that failed.
+        click.echo(f"{status:6}  {diagnosis.subject}: {'passed ' if diagnosis.failure and steps else ''}{steps}")
         if detail := diagnosis.failure or diagnosis.drift:
             click.echo(f"        {detail}")
         if diagnosis.failure:
