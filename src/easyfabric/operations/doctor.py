@@ -162,6 +162,7 @@ def _try_source(step: Step) -> Diagnosis:
     gone = list(dict.fromkeys(field.label for drift in drifts for field in drift.gone))
     found = [f"It lacks {listed(gone, 50)}, so the next load is refused."] if gone else []
     found += [f"It has {listed(new, 50)}, which {table.place.file} does not list."] if new else []
-    remedy = f"Run `easyfabric scaffold --connection {shlex.quote(table.connection.name)} --update`."
+    run = "If a column was renamed, list its new name under SourceAliases. Otherwise run" if gone and new else "Run"
+    remedy = f"{run} `easyfabric scaffold --connection {shlex.quote(table.connection.name)} --update`."
     message = " ".join(["The source's columns have drifted.", *found, remedy]) if found else None
     return replace(diagnosis, failure=message) if gone else replace(diagnosis, drift=message)
