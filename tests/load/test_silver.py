@@ -46,7 +46,8 @@ def test_a_live_value_that_fails_names_column_value_key_and_count(project, keep_
     before = project.versions("stock", TABLES[2:])
     with pytest.raises(ConversionFailed, match=r"stock.yaml:\d+: column qty: 2 values .* '1,5' at sku = 'P2'") as error:
         project.load("stock", 'sku,qty\nP1,\nP2,"1,5"\nP3,many\n')
-    assert all(remedy in str(error.value) for remedy in ("DecimalSeparator", "SilverFilterQuery", "setnull"))
+    remedies = ("DecimalSeparator", "SilverFilterQuery", "setnull", "quarantine")
+    assert all(remedy in str(error.value) for remedy in remedies)
     assert project.versions("stock", TABLES[2:]) == before
     assert len(project.records("Bronze.dbo", "stock")) == 3
     assert rejects(project) == [("qty", "1,5", '{"sku":"P2"}'), ("qty", "many", '{"sku":"P3"}')]

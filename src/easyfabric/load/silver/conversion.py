@@ -116,10 +116,11 @@ def require_live_values_to_convert(step: Step, plan: SilverPlan, found: Sequence
                 lines += described
                 only_keys &= all(conversion.is_key for conversion in blocking)
     if lines:
-        setnull = "" if only_keys else ", load NULL with `ConversionViolationAction: setnull` (not for a key)"
+        actions = ", set `ConversionViolationAction` to `quarantine` or `setnull` (not for a key)"
+        by_setting = "" if only_keys else actions
         raise ConversionFailed(
             "\n".join(lines) + f"\nBronze has the delivery, and Silver stays as it was. Deliver a corrected value, "
-            f"change the type or add a SilverExpression{setnull}, or leave the rows out with SilverFilterQuery. "
+            f"change the type or add a SilverExpression{by_setting}, or leave the rows out with SilverFilterQuery. "
             "Meta.dbo.rejects lists every such value."
         )
 
