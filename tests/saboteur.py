@@ -1,8 +1,9 @@
 """A build in a process of its own, which can be made to fail.
 
-    python saboteur.py PROJECT steps|load|dbt [--die-at BOUNDARY] [--largest-file BYTES]
+    python saboteur.py PROJECT steps|load|dbt [--die-at BOUNDARY] [--pause-at COMMIT] [--largest-file BYTES]
 
-The boundaries of a run are numbered from 0: just before each Delta commit, and just after it.
+The boundaries of a run are numbered from 0: just before each Delta commit, and just after it. `--pause-at`
+numbers the commits to the tables of t_stock, and waits before that one for a line of input.
 """
 
 import argparse
@@ -49,11 +50,29 @@ def die_at(boundary):
         setattr(owner, name, guarded(getattr(owner, name)))
 
 
+def pause_at(number):
+    passed = itertools.count()
+
+    def pausing(original):
+        def committing(target, *arguments, **options):
+            table = target.table if isinstance(target, TableAlterer) else target
+            if "t_stock" in str(getattr(table, "table_uri", table)) and next(passed) == number:
+                print("paused", flush=True)
+                sys.stdin.readline()
+            return original(target, *arguments, **options)
+
+        return committing
+
+    for owner, name in COMMITS:
+        setattr(owner, name, pausing(getattr(owner, name)))
+
+
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("project")
     parser.add_argument("driver", choices=["steps", "load", "dbt"])
     parser.add_argument("--die-at", type=int)
+    parser.add_argument("--pause-at", type=int)
     parser.add_argument("--largest-file", type=int)
     arguments = parser.parse_args()
     from projects import Project
@@ -64,6 +83,8 @@ def main():
     signal.signal(signal.SIGINT, signal.default_int_handler)
     if arguments.die_at is not None:
         die_at(arguments.die_at)
+    if arguments.pause_at is not None:
+        pause_at(arguments.pause_at)
     if arguments.largest_file:
         resource.setrlimit(resource.RLIMIT_FSIZE, (arguments.largest_file,) * 2)
     print("ready", flush=True)

@@ -132,17 +132,53 @@ def test_a_kill_at_a_random_moment(attempt, seed):
     assert (process.returncode, "finished" in output) == (-signal.SIGKILL, False), output
 
 
+def go_on(process):
+    print(file=process.stdin, flush=True)
+
+
+def reaches_its_pause(process):
+    return any(line == "paused\n" for line in process.stdout)
+
+
+def ending(process):
+    """How a build ended: `won`, `lost` a race and said so, or else its output."""
+    with process:
+        output = process.stdout.read()
+    if "Traceback" in output or (process.returncode and "Another run wrote" not in output):
+        return output
+    return "lost" if process.returncode else "won"
+
+
 @pytest.mark.parametrize(("day", "driver"), [(0, "dbt"), *[*itertools.product((0, 1), DRIVERS)] * ROUNDS])
 def test_two_builds_at_once(attempt, day, driver):
+    # Each has worked out its first commit from the same version before either commits, so exactly one must lose.
     with attempt(day) as project:
         project.generate()
-        processes = [start(project, driver=driver) for _ in range(2)]
+        processes = [start(project, "--pause-at", 0, driver=driver) for _ in range(2)]
         for process in processes:
-            print(file=process.stdin, flush=True)
+            go_on(process)
+            assert reaches_its_pause(process)
         for process in processes:
-            output, _ = process.communicate()
-            assert "Traceback" not in output
-            assert process.returncode == 0 or "Another run wrote" in output, output
+            go_on(process)
+        assert sorted(map(ending, processes)) == ["lost", "won"]
+
+
+@pytest.mark.parametrize("day", [0, 1] if ROUNDS > 1 else [1])
+def test_a_build_that_is_overtaken_before_any_commit_loses(attempt, day):
+    endings = []
+    for commit in itertools.count():
+        with attempt(day) as project:
+            overtaken = start(project, "--pause-at", commit, driver=DRIVERS[day])
+            go_on(overtaken)
+            if not reaches_its_pause(overtaken):
+                assert ending(overtaken) == "won"
+                break
+            project.load("stock")
+            go_on(overtaken)
+            endings.append(ending(overtaken))
+    # The commit that only marks the delivery as done gives way, and its build goes on.
+    endings.remove("won")
+    assert set(endings) == {"lost"} and len(endings) >= len(TABLES)
 
 
 @pytest.mark.parametrize(("day", "limit"), [(0, 1000), (0, 30_000), (1, 1000), (1, 28_000)])
