@@ -49,7 +49,8 @@ def built(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("settings"))
     project.write("metadata/config.yaml", {"DateFormat": "dd.MM.yyyy", "ConvertPostfix": "_typed"})
     project.write("notebooks/Record.py", RECORD)
-    project.write("notebooks/Hang.py", "import time\nprint('waiting for ever', flush=True)\ntime.sleep(600)")
+    project.write("notebooks/Hang.py", "import time\ntime.sleep(600)")
+    project.write("notebooks/Fail.py", "print('giving up')\nraise SystemExit(1)")
     for layer in ("Bronze", "Silver"):
         rows = "pyarrow.table({'sku': ['N1'], 'qty': [1]})"
         project.write(
@@ -62,7 +63,8 @@ def built(tmp_path_factory):
         "frozen": {},
         "unchanged": {"SkipIfSourceUnchanged": True},
         "hooked": {hook: {"Notebook": "Record", "Param001": "007"} for hook in HOOKS},
-        "hanging": {"PreBronzeNotebook": {"Notebook": "Hang", "Timeout": 1}},
+        "hanging": {"PreBronzeNotebook": {"Notebook": "Hang", "Timeout": 0.1}},
+        "giving_up": {"PreBronzeNotebook": {"Notebook": "Fail"}},
         "own_bronze": {"BronzeNotebook": {"Notebook": "Bronze"}},
         "own_silver": {"SilverNotebook": {"Notebook": "Silver"}, "KeepHistory": False},
     }
@@ -95,6 +97,7 @@ def built(tmp_path_factory):
     project.define("bronze_only", Layers="Silver")
     project.define("hooked", IsActive=False)
     project.define("hanging", IsActive=False)
+    project.define("giving_up", IsActive=False)
     unchanged = project.versions("unchanged")
     for name in ONE_RUN_REQUESTS:
         project.deliver(name, {"2.csv": csv(*(f"{key},U,K{key},2" for key in range(20)))})
@@ -167,7 +170,8 @@ def test_hooks_run_in_their_places_with_their_parameters(built):
     kinds = ["Prebronze", "Midbronze", "Postbronze", "Presilver", "Midsilver", "Postsilver"]
     assert seen == [(kind, set(TABLES[:n])) for kind, n in zip(kinds, (0, 1, 2, 2, 3, 4), strict=True)]
     assert {(call[1], call[2]) for call in built.calls} == {("007", "Files/Objects/hooked.yaml")}
-    assert "waiting for ever" in built.first.message("bronze_dbo_t_hanging")
+    assert "timed out" in built.first.message("bronze_dbo_t_hanging")
+    assert "giving up" in built.first.message("bronze_dbo_t_giving_up")
 
 
 def test_a_notebook_replaces_a_layer(built):

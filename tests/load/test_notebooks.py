@@ -194,8 +194,11 @@ def test_long_and_undecodable_output_is_cut_to_its_end(root):
 
 @linux
 @pytest.mark.parametrize("write", [script, pytest.param(ipynb, marks=papermill)])
-def test_a_failure_leaves_no_process(root, write):
-    write(root, SPAWN + "os.system('echo $((6 * 7))nd'); time.sleep(0.3)\n\n\n\nraise KeyError('rate')")
+def test_a_failure_leaves_no_process(root, write, monkeypatch):
+    # Through a pipe, Jupyter would show a child's output a second time, sooner or later. It makes none under pytest.
+    monkeypatch.delenv("PYTEST_CURRENT_TEST")
+    child = "os.system('test -p /dev/stdout || echo $((6 * 7))nd')"
+    write(root, SPAWN + child + "\n\n\n\nraise KeyError('rate')")
     with pytest.raises(NotebookFailed, match=r"(?s)started.*KeyError: 'rate'") as caught:
         run(root)
     assert "\x1b" not in str(caught.value) and str(caught.value).count("42nd") == 1
@@ -203,10 +206,17 @@ def test_a_failure_leaves_no_process(root, write):
 
 
 @linux
-def test_a_timeout_leaves_no_process(root):
-    describe(root, timeout=2)
+def test_a_timeout_leaves_no_process(root, monkeypatch):
+    wait = subprocess.Popen.wait
+
+    def wait_once_it_has_started(process, timeout=None):
+        wait_until(lambda: (root / "pids").exists() or process.poll() is not None)
+        return wait(process, timeout)
+
+    monkeypatch.setattr(subprocess.Popen, "wait", wait_once_it_has_started)
+    describe(root, timeout=0.1)
     script(root, "import signal; signal.signal(signal.SIGTERM, signal.SIG_IGN)" + SPAWN + "time.sleep(60)")
-    with pytest.raises(NotebookFailed, match=r"(?s)timed out.*Timeout of 2 seconds.*started"):
+    with pytest.raises(NotebookFailed, match=r"(?s)timed out.*Timeout of 0\.1 seconds.*started"):
         run(root)
     assert survivors(root) == []
 

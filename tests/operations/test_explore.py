@@ -4,6 +4,7 @@ import subprocess
 import sys
 import time
 
+import psutil
 import pytest
 from projects import column
 
@@ -94,12 +95,18 @@ def test_piped_rows_are_utf_8_in_any_locale(project):
     assert process.communicate()[0] == "a\në€\n"
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send Ctrl-C to one process")
 def test_ctrl_c_ends_a_query_without_a_traceback(project):
     endless = "select 1 as started; select count(*) from range(10000000000000) t(i) where i % 7 = 3"
     process = project.start("python", "-u", "-m", "easyfabric", "sql", endless)
     try:
         assert [process.stdout.readline() for _ in range(3)] == ["started\n", "1\n", "count_star()\n"]
-        time.sleep(0.3)
+        # Only the running query can use this much processor time.
+        used = psutil.Process(process.pid).cpu_times
+        enough = used().user + 0.3
+        while used().user < enough:
+            assert process.poll() is None
+            time.sleep(0.02)
         process.send_signal(signal.SIGINT)
         assert process.communicate(timeout=30)[0].strip() == "Aborted!"
     finally:

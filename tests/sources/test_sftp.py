@@ -276,12 +276,13 @@ def test_mistakes(remote, keys, message):
 
 
 @contextmanager
-def stand_in(server, folder, hangs_at=None, name="a.csv", block_bytes=None):
+def stand_in(server, folder, hangs_at=None, name="a.csv", block_bytes=None, on_hanging=lambda: None):
     """Yield the port of a server with one file, and the passwords that it was sent."""
     passwords, released, transports = [], threading.Event(), []
 
     def reach(stage):
         if stage == hangs_at:
+            on_hanging()
             released.wait()
 
     class Accounts(paramiko.ServerInterface):
@@ -360,8 +361,13 @@ def test_a_name_with_a_path_in_it_is_refused(remote, server):
 @pytest.mark.parametrize("stage", ["greeting", "password", "subsystem", "listing", "reading"])
 def test_a_server_that_hangs_times_out(remote, server, monkeypatch, stage):
     remote.put("a.csv", ONE)
-    monkeypatch.setattr(ssh, "TIMEOUT_SECONDS", 0.5)
-    with stand_in(server, remote.folder, hangs_at=stage) as (port, _):
-        remote.define(Port=port, PrivateKey=None, Password=PASSWORD)
-        assert "did not answer within 0.5 seconds" in remote.refusal()
-    assert remote.copies() == []
+    hangs = threading.Event()
+    # A busy machine may time out before the stage is reached, and then gets longer.
+    for seconds in (0.5, 2, 8, 32):
+        monkeypatch.setattr(ssh, "TIMEOUT_SECONDS", seconds)
+        with stand_in(server, remote.folder, hangs_at=stage, on_hanging=hangs.set) as (port, _):
+            remote.define(Port=port, PrivateKey=None, Password=PASSWORD)
+            assert f"did not answer within {seconds} seconds" in remote.refusal()
+            if hangs.is_set():
+                break
+    assert hangs.is_set() and remote.copies() == []
