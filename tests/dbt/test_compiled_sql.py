@@ -72,24 +72,28 @@ def test_compiled_models_agree_with_the_loads(project):
     run = project.dbt("compile")
     assert run.code == 0, run.output
 
-    def compiled(table, name):
+    def compiled(con, table, name):
         layer, schema = table.lower().split(".")
         sql = (project.root / f"target/compiled/lakehouse/models/{layer}/{layer}_{schema}_t_{name}.sql").read_text()
-        with easyfabric.connect(project.root) as con:
-            return con.sql(sql).to_arrow_table().to_pylist()
+        return con.sql(sql).to_arrow_table().to_pylist()
 
     def in_order(rows):
         return sorted((sorted(row.items()) for row in rows), key=repr)
 
-    with pytest.raises(Exception, match="landed under other settings"):
-        compiled("Bronze.his", "other_rules")
-    for name in OBJECTS.keys() - {"other_rules"}:
-        for table in TABLES[3:] if name.endswith("no_history") else TABLES[1:]:
-            shown, before = compiled(table, name), {row.get(STAMP) for row in project.records(table, name)}
+    with easyfabric.connect(project.root) as con, pytest.raises(Exception, match="landed under other settings"):
+        compiled(con, "Bronze.his", "other_rules")
+    for table in TABLES[1:]:
+        names = [name for name in OBJECTS if table == TABLES[3] or not name.endswith("no_history")]
+        names.remove("other_rules")
+        # Connecting opens every table, so all objects share a connection.
+        with easyfabric.connect(project.root) as con:
+            shown = {name: compiled(con, table, name) for name in names}
+        for name in names:
+            before = {row.get(STAMP) for row in project.records(table, name)}
             project.load(name, only=[table])
             written = [row for row in project.records(table, name) if table != "Bronze.his" or row[STAMP] not in before]
-            assert in_order(shown) == in_order(written), (name, table)
-            assert shown or name == "nothing_pending"
+            assert in_order(shown[name]) == in_order(written), (name, table)
+            assert shown[name] or name == "nothing_pending"
 
 
 def test_full_load_ignores_the_cursor_once(project):
