@@ -6,7 +6,6 @@ import sys
 import sysconfig
 import venv
 
-import pytest
 from projects import REPOSITORY, Project
 
 PIP = [sys.executable, "-m", "pip", "--quiet"]
@@ -42,9 +41,14 @@ def test_a_wheel_makes_and_builds_projects(tmp_path):
         assert (tmp_path / "empty" / name).exists()
 
 
-@pytest.mark.skipif(not (REPOSITORY / ".git").exists(), reason="this is no git checkout")
 def test_a_git_url_carries_the_sample(tmp_path):
-    easyfabric = installed(wheel_of(f"git+{REPOSITORY.as_uri()}", tmp_path), tmp_path / "environment")
+    # A repository of the files that .gitignore lets in, so that this also runs where the source is no checkout.
+    remote = tmp_path / "remote.git"
+    subprocess.run(["git", "init", "--quiet", "--bare", remote], check=True)
+    git = ["git", f"--git-dir={remote}", f"--work-tree={REPOSITORY}", "-c", "user.name=test", "-c", "user.email=test"]
+    for arguments in (["add", "--all"], ["commit", "--quiet", "--no-gpg-sign", "--no-verify", "--message=All"]):
+        subprocess.run([*git, *arguments], cwd=REPOSITORY, check=True)
+    easyfabric = installed(wheel_of(f"git+{remote.as_uri()}", tmp_path), tmp_path / "environment")
     subprocess.run([easyfabric, "init", tmp_path / "sample"], check=True)
     for name in ("lakehouse/Bronze/Files/webshop/orders.parquet", "models/gold/factsales.sql", "macros/sweep.sql"):
         assert (tmp_path / "sample" / name).exists()
