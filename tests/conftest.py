@@ -1,7 +1,10 @@
 import gc
+import os
+import platform
 import sys
 
 import pytest
+import quick
 import servers
 import without_waiting
 
@@ -11,7 +14,37 @@ vars(sys.modules["__main__"]).setdefault("__file__", __file__)
 without_waiting.install()
 
 # These folders hold only short files. They come last, so that no worker idles while another ends a long one.
-QUICK_FOLDERS = ("lake", "maintenance", "metadata", "runlog", "scaffold", "sources")
+SHORT_FOLDERS = ("lake", "maintenance", "metadata", "runlog", "scaffold", "sources")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="Run the tests in tests/quick.py, which need no server.")
+
+
+def pytest_configure(config):
+    if config.getoption("quick"):
+        servers.ARE_ALLOWED = False
+        config.args = quick.paths()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _without_skips_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _without_skips_in_ci((yield))
+
+
+def _without_skips_in_ci(report):
+    """Every test can run on x86-64 Linux, so a skip there hides a test. Only ../shared is not ours to provide."""
+    is_ci = os.environ.get("CI", "").lower() == "true" and servers.ARE_ALLOWED
+    if is_ci and report.skipped and (platform.system(), platform.machine()) == ("Linux", "x86_64"):
+        reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else str(report.longrepr)
+        if "../shared" not in reason:
+            report.outcome, report.longrepr = "failed", f"No test may be skipped under CI=true. {reason}"
+    return report
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -20,7 +53,7 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if not item.get_closest_marker("xdist_group"):
             item.add_marker(pytest.mark.xdist_group(item.path.stem))
-    items.sort(key=lambda item: item.path.parent.name in QUICK_FOLDERS)
+    items.sort(key=lambda item: item.path.parent.name in SHORT_FOLDERS)
 
 
 def pytest_collection_finish():

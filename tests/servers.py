@@ -1,4 +1,4 @@
-"""Real servers for tests, on free loopback ports. A server that cannot be had skips the test, or fails it in CI."""
+"""Real servers for tests, on free loopback ports. One that cannot be had skips the test, which fails in CI."""
 
 import base64
 import ctypes.util
@@ -28,6 +28,8 @@ ODATA_PACKAGES = (
     "oauth2-mock-server@8.2.3",
 )
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "easyfabric-tests"
+# `pytest --quick` turns this off.
+ARE_ALLOWED = True
 
 
 @dataclass(frozen=True)
@@ -78,10 +80,9 @@ class OpenSsh:
     folder: Path
 
 
-def unavailable(reason):
-    if os.environ.get("CI", "").lower() == "true":
-        pytest.fail(reason, pytrace=False)
-    pytest.skip(reason)
+def require_allowed():
+    if not ARE_ALLOWED:
+        pytest.skip("the quick tests start no server and install nothing")
 
 
 def free_port():
@@ -93,7 +94,7 @@ def free_port():
 @contextmanager
 def azurite():
     """Azurite's blob service, empty and in memory, with an account key of its own."""
-    node = shutil.which("node") or unavailable("Azurite needs Node.js, which is not on PATH")
+    node = shutil.which("node") or pytest.skip("Azurite needs Node.js, which is not on PATH")
     script = _azurite_script()
     server = Azurite(free_port(), "devstoreaccount1", base64.b64encode(secrets.token_bytes(64)).decode())
     command = [node, script, "--blobHost", "127.0.0.1", "--blobPort", server.port, "--inMemoryPersistence"]
@@ -155,6 +156,8 @@ def mariadb():
 @contextmanager
 def openssh():
     """OpenSSH with its own settings, keys and list of users, so that no account of this machine can sign in."""
+    if sys.platform != "linux":
+        pytest.skip("OpenSSH's server is taken from Debian's packages")
     # Root could read every folder, so the server does not run as root.
     uid, gid = (65534, 65534) if _is_root() else (os.getuid(), os.getgid())
     with tempfile.TemporaryDirectory() as name:
@@ -211,7 +214,7 @@ def datasette(database):
 @contextmanager
 def odata():
     """Yield the URL of an empty OData 4 service, and that of the OAuth server whose tokens it asks for."""
-    node = shutil.which("node") or unavailable("CAP needs Node.js, which is not on PATH")
+    node = shutil.which("node") or pytest.skip("CAP needs Node.js, which is not on PATH")
     environment = os.environ | {"NODE_PATH": str(npm_packages("odata", *ODATA_PACKAGES))}
     port, token_port = free_port(), free_port()
     command = [node, Path(__file__).parent / "api/odata_service/server.js", port, token_port]
@@ -231,7 +234,7 @@ def _mariadb_programs():
     if not installed() and _can_use_apt():
         # Unlike mariadb-server, these start no service.
         _apt_install("mariadb-server-core", "mariadb-client-core")
-    return installed() or unavailable("MariaDB is not installed: mariadbd or mariadb-install-db is not on PATH")
+    return installed() or pytest.skip("MariaDB is not installed: mariadbd or mariadb-install-db is not on PATH")
 
 
 def _azurite_script():
@@ -242,7 +245,7 @@ def npm_packages(name, *packages):
     """Return a node_modules that has these packages. The first one's version names its folder."""
     home = CACHE / f"{name}-{packages[0].rpartition('@')[2]}"
     if not home.exists():
-        npm = shutil.which("npm") or unavailable(f"{name} is installed with npm, which is not on PATH")
+        npm = shutil.which("npm") or pytest.skip(f"{name} is installed with npm, which is not on PATH")
         CACHE.mkdir(parents=True, exist_ok=True)
         # Installed aside and then renamed, so that test processes that start together see all of it or none.
         with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
@@ -260,6 +263,8 @@ def npm_packages(name, *packages):
 
 def python_with(requirement, version=None):
     """Return a Python that has these packages, in an environment of its own, so that they cannot clash with ours."""
+    if os.name == "nt":
+        pytest.skip(f"the environment for {requirement} is made under a POSIX file lock")
     home = CACHE / (requirement.replace("==", "-").replace(" ", "-") + (f"-python{version}" if version else ""))
     python = home / "bin/python"
     if not (home / "installed").exists():
@@ -297,7 +302,7 @@ def _python(version):
 def java():
     if not shutil.which("java") and _can_use_apt():
         _apt_install("default-jre-headless")
-    return shutil.which("java") or unavailable("Apache Spark needs Java, which is not on PATH")
+    return shutil.which("java") or pytest.skip("Apache Spark needs Java, which is not on PATH")
 
 
 def chromium():
@@ -306,14 +311,14 @@ def chromium():
 
     if not installed() and _can_use_apt():
         _apt_install("chromium")
-    return installed() or unavailable("chromium is not on PATH")
+    return installed() or pytest.skip("chromium is not on PATH")
 
 
 def sql_server_driver_libraries():
     """Microsoft's driver needs these on Linux, and its wheel does not bring them."""
     for library, package in {"ltdl": "libltdl7", "gssapi_krb5": "libgssapi-krb5-2"}.items():
         if sys.platform == "linux" and not ctypes.util.find_library(library):
-            _apt_install(package) if _can_use_apt() else unavailable(f"mssql-python needs {package}")
+            _apt_install(package) if _can_use_apt() else pytest.skip(f"mssql-python needs {package}")
 
 
 def _can_use_apt():
@@ -344,7 +349,7 @@ def postgres_programs():
     elif not installed() and shutil.which("micromamba"):
         create = ["micromamba", "create", "-y", "-p", CACHE / "postgres", "--override-channels", "-c", "conda-forge"]
         _run(failure, [*create, "postgresql"])
-    return installed() or unavailable("PostgreSQL is not installed: initdb is not on PATH or in /usr/lib/postgresql")
+    return installed() or pytest.skip("PostgreSQL is not installed: initdb is not on PATH or in /usr/lib/postgresql")
 
 
 def _is_root():
@@ -352,14 +357,16 @@ def _is_root():
 
 
 def _run(failure, command, **options):
+    require_allowed()
     try:
         subprocess.run(list(map(str, command)), check=True, capture_output=True, text=True, timeout=600, **options)
     except (OSError, subprocess.SubprocessError) as error:
-        unavailable(f"{failure}: {str(getattr(error, 'stderr', None) or error)[-500:]}")
+        pytest.skip(f"{failure}: {str(getattr(error, 'stderr', None) or error)[-500:]}")
 
 
 @contextmanager
 def running(name, command, ready, stop=signal.SIGINT, **options):
+    require_allowed()
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "log")
         with log.open("wb") as output:
@@ -370,7 +377,7 @@ def running(name, command, ready, stop=signal.SIGINT, **options):
             deadline = time.monotonic() + 120
             while ready not in (said := log.read_text(errors="replace")):
                 if process.poll() is not None or time.monotonic() > deadline:
-                    unavailable(f"{name} did not start: {said[-500:]}")
+                    pytest.skip(f"{name} did not start: {said[-500:]}")
                 time.sleep(0.05)
             yield
         finally:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from unittest import mock
 
 import pytest
+import servers
 
 # A task that is tried again hides its error behind one about its own attempts.
 _NO_RETRIES = {"SAIL_CLUSTER__TASK_MAX_ATTEMPTS": "1"}
@@ -13,6 +14,7 @@ _NO_RETRIES = {"SAIL_CLUSTER__TASK_MAX_ATTEMPTS": "1"}
 @contextmanager
 def sail_server(mode="local"):
     """The server's sc:// address. `mode` is `local` or `local-cluster`."""
+    servers.require_allowed()
     pysail = pytest.importorskip("pysail.spark", reason="pysail is not installed")
     # Sail reads its settings from the environment, and the client leaves marks there.
     with mock.patch.dict(os.environ, SAIL_MODE=mode, RUST_LOG="error", **_NO_RETRIES):
