@@ -1,4 +1,4 @@
-"""Random moves on every kind of object, each followed by all checks. docs/internals/design.md says how to run more."""
+"""Random moves on every kind of object, each followed by all checks. docs/internals/testing.md says how to run more."""
 
 import os
 from functools import cache
