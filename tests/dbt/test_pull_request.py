@@ -9,6 +9,7 @@ import forks
 import psycopg
 import pytest
 import yaml
+from guide_runner import COMMAND
 from projects import REPOSITORY, Project
 
 GUIDE = (REPOSITORY / "docs/guides/pull-request.md").read_text(encoding="utf-8")
@@ -68,12 +69,12 @@ def test_the_three_edits_fail_the_plan(project, forked_dbt):
 
 
 def test_the_guide_s_commands_give_what_it_shows(project, forked_dbt):
-    output = ""
     for language, text in STEPS:
-        if language == "sh":
-            *_, output = (run(project, line) for line in text.splitlines())
-        elif language == "text":
-            assert output == text
+        if language == "console":
+            _, *parts = COMMAND.split(text)
+            for line, shown in zip(parts[::2], parts[1::2], strict=True):
+                output = run(project, line)
+                assert output == shown or not shown
         else:
             write(project, text)
 
