@@ -1,4 +1,4 @@
-"""dbt's adapter suites give the results that docs/reference/dbt.md states. They run apart, as dbt has global state."""
+"""dbt's adapter suites give the results in docs/internals/tested.md. They run apart, as dbt has global state."""
 
 import json
 import os
@@ -24,7 +24,7 @@ def test_the_docs_give_the_count_and_name_each_failure(tmp_path, part):
     done = subprocess.run(command, cwd=SUITES, env=environment, capture_output=True, text=True)
     assert done.returncode in (0, 1), done.stdout + done.stderr
     results = json.loads(file.read_text())
-    page = (REPOSITORY / "docs/reference/dbt.md").read_text(encoding="utf-8")
+    page = (REPOSITORY / "docs/internals/tested.md").read_text(encoding="utf-8")
     named, everything = set(re.findall(r"`(\w+::test\w+)`", page)), results["collected"]
     suites = list(dict.fromkeys(name.partition("::")[0] for name in everything))[part::PARTS]
     share = [name for name in everything if name.partition("::")[0] in suites]
