@@ -93,6 +93,15 @@ def test_a_value_that_no_row_has_any_more_leaves_the_dictionary(con, tmp_path, i
     assert "secret" not in dictionary(result.path).to_pylist()
 
 
+@pytest.mark.parametrize(("before", "after"), [("'nan'::double", None), ("1", "'nan'::double")])
+def test_a_filter_finds_the_rows_with_nan(con, tmp_path, before, after):
+    path, types = stored(con, tmp_path, rows({"ratio": before}))
+    new = con.sql(rows({"ratio": after}, CHOSEN)).to_arrow_table() if after else None
+    result = edit.edited_file(path, types, POSITIONS if after else np.array([1]), new, tmp_path)
+    found = con.sql(f"select id from read_parquet('{result.path}') where ratio = 'nan'").fetchall()
+    assert found == [(position,) for position in POSITIONS]
+
+
 def test_a_damaged_or_foreign_file_and_one_that_would_get_too_small_are_left_to_a_query(con, tmp_path, monkeypatch):
     path, types = stored(con, tmp_path, rows())
     new, sound = con.sql(rows({"id": "-1"}, CHOSEN)).to_arrow_table(), path.read_bytes()

@@ -5,6 +5,7 @@ import os
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pyarrow.parquet as pq
 import pytest
 import servers
@@ -12,7 +13,8 @@ from deltalake import DeltaTable
 from projects import TABLES, Project, column
 
 from easyfabric.lake import session
-from easyfabric.lake.parquet import for_spark, stage
+from easyfabric.lake.parquet import edit, for_spark, stage
+from easyfabric.lake.read import relation
 from easyfabric.lake.snapshot import open_table
 from easyfabric.lake.table import Table
 from easyfabric.lake.upkeep import maintain
@@ -56,6 +58,19 @@ def store(con, folder, name, sql, **options):
     return table
 
 
+def store_edited(con, folder):
+    """One row gets its values by an edit, so the file has columns of both DuckDB and Arrow."""
+    rows = f"(select * replace (tiny::smallint as tiny) from ({ROWS.format(rows=GROUP)}))"
+    staged = stage.stage(
+        con, f'select i, if(i = 6, null, columns(* exclude (i, seen))) as "\\0", seen from {rows}', folder
+    )
+    new = con.sql(f"from {rows} where i = 6").to_arrow_table()
+    file = edit.edited_file(Path(staged.files[0].path), staged.types, np.array([6]), new, folder)
+    table = Table("edited", str(folder.parent / "edited"), public_columns=None)
+    commit.replace(table, None, stage.Staged(staged.types, [file]))
+    return table
+
+
 def files_of(table):
     return DeltaTable(table.uri).file_uris()
 
@@ -67,6 +82,7 @@ def lake(tmp_path_factory):
     with session.connect(folder, threads="1") as con:
         tables = {store(con, folder, f"rows_{rows}", ROWS.format(rows=rows)): rows for rows in SIZES}
         tables[store(con, folder, "gold", ROWS.format(rows=50), direct_lake=True)] = 50
+        tables[store_edited(con, folder / "staged")] = GROUP
         original = store(con, folder, "original", f"select *, i as left_out from ({ROWS.format(rows=2 * GROUP + 20)})")
         types = stage.describe(con, ROWS.format(rows=0)) | {"stamp": "BIGINT"}
         copied = column_copy.copy_columns(open_table(original), types, folder / "staged", {"stamp": 7})
@@ -163,6 +179,16 @@ def test_only_a_short_last_row_group_is_written_twice(lake):
         (GROUP, GROUP + 19, 10),
     ]
     assert (GROUP + 19).to_bytes(8, "little") not in Path(snapshot.table.uri, large.path).read_bytes()
+
+
+def test_a_filter_finds_nan_in_a_short_row_group(tmp_path):
+    sql = "select x as ratio, x::float as single, {'part': x} as nested, 1 as plain from numbers"
+    sql = f"with numbers (x) as (values (1), ('nan'::double)) {sql}"
+    with session.connect(tmp_path, threads="1") as con:
+        snapshot = open_table(store(con, tmp_path, "t", sql))
+        for name in ("ratio", "single", "nested.part"):
+            assert con.sql(f"select plain from {relation(con, snapshot)} where {name} > 2").fetchall() == [(1,)], name
+    assert pq.read_metadata(files_of(snapshot.table)[0]).row_group(0).column(3).statistics.max == 1
 
 
 def test_a_short_page_in_a_long_row_group_is_found(tmp_path):

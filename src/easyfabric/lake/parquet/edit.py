@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from easyfabric.lake.parquet.footers import has_types, measured
+from easyfabric.lake.parquet.footers import has_types, holds_nan, measured
 from easyfabric.lake.parquet.parts import Parts, write_columns
 from easyfabric.lake.parquet.stage import SPARK_FOOTER, StagedFile
 
@@ -97,7 +97,9 @@ def _changed_column(file: pq.ParquetFile, name: str, edits: Sequence[_GroupEdit]
         return None
     # DuckDB declares a column required where its query cannot give NULL.
     encoded, schema = io.BytesIO(), pa.schema([file.schema_arrow.field(name).with_nullable(True)])
-    with pq.ParquetWriter(encoded, schema, use_dictionary=use_dictionary, **_OPTIONS) as writer:
+    has_nan = pa.types.is_floating(schema[0].type) and any(holds_nan(edit.applied(name, old)) for edit, old in groups())
+    options = _OPTIONS | {"use_dictionary": use_dictionary, "write_statistics": not has_nan}
+    with pq.ParquetWriter(encoded, schema, **options) as writer:
         for edit, old in groups():
             if len(values := edit.applied(name, old)):
                 writer.write_table(pa.Table.from_arrays([_without_unused_values(values)], schema=schema))

@@ -52,6 +52,11 @@ def has_types(schema: pa.Schema, types: Mapping[str, str]) -> bool:
     return schema.names == list(types) and all(_is_stored_as(field.type, types[field.name]) for field in schema)
 
 
+def holds_nan(values: pa.ChunkedArray) -> bool:
+    """Arrow must write no statistics for such a column. Its bounds leave NaN out, so a filter would skip those rows."""
+    return any(chunk.is_nan().true_count for chunk in values.chunks)
+
+
 def _require_types(path: str, schema: pa.Schema, types: Mapping[str, str]) -> None:
     if not has_types(schema, types):
         written = ", ".join(f"{field.name} {field.type}" for field in schema)

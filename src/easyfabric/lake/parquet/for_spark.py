@@ -11,7 +11,7 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
-from easyfabric.lake.parquet.footers import measured
+from easyfabric.lake.parquet.footers import holds_nan, measured
 from easyfabric.lake.parquet.parts import drop_row_groups, page_header
 from easyfabric.lake.parquet.stage import SPARK_FOOTER, Staged, StagedFile
 from easyfabric.lake.stores import storage
@@ -98,11 +98,21 @@ def _written_again(file: StagedFile, groups: Sequence[int]) -> StagedFile:
     target = Path(f"{file.path}.mended")
     with Path(file.path).open("rb") as handle, target.open("wb") as sink:
         source = pq.ParquetFile(handle)
-        with pq.ParquetWriter(sink, source.schema_arrow, store_schema=False, store_decimal_as_integer=True) as writer:
+        bounded = [leaf.path for leaf in source.schema if not _may_hold_nan(source, groups, leaf)]
+        with pq.ParquetWriter(
+            sink, source.schema_arrow, store_schema=False, store_decimal_as_integer=True, write_statistics=bounded
+        ) as writer:
             for group in groups:
                 writer.write_table(source.read_row_group(group, use_threads=False))
             writer.add_key_value_metadata(SPARK_FOOTER)
     return replace(file, path=str(target), size=target.stat().st_size)
+
+
+def _may_hold_nan(source: pq.ParquetFile, groups: Sequence[int], leaf: pq.ColumnSchema) -> bool:
+    if leaf.physical_type not in ("FLOAT", "DOUBLE"):
+        return False
+    is_nested = leaf.path != leaf.name
+    return is_nested or holds_nan(source.read_row_groups(groups, [leaf.name], use_threads=False)[leaf.name])
 
 
 def _measured(file: StagedFile, staged: Staged) -> StagedFile:
