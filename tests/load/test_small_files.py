@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 from projects import Project, column
 
+from easyfabric.engines.database import open_database
 from easyfabric.errors import EasyFabricError
 from easyfabric.load.delivery import staged_parts
 from easyfabric.sources import formats
@@ -104,6 +105,18 @@ def test_rows_keep_their_order_across_small_and_large_files(tmp_path, monkeypatc
     files = {str(n): f"sku,note\n{n},early\n{n},{n}\n{n + 1},{n}\n" + "\n" * 40_000 * (n % 4 == 3) for n in range(10)}
     rows, *_ = outcome(tmp_path, files, BronzeKeyViolationAction="keepone")
     assert {row[0]: row[1] for row in rows} == {str(n): str(min(n, 9)) for n in range(11)}
+
+
+def test_rows_keep_their_order_under_a_profile_that_gives_it_up(tmp_path, monkeypatch):
+    notes = {str(sku): [f"{sku}.{number}" for number in range(40)] for sku in range(20)}
+    files = {}
+    for sku, values in notes.items():
+        pq.write_table(pa.table({"sku": [sku] * 40, "note": values}), written := io.BytesIO(), row_group_size=1)
+        files[sku] = written.getvalue()
+    with open_database(tmp_path, preserve_insertion_order="false", threads="4") as con:
+        monkeypatch.setattr("projects._database", lambda: con)
+        rows, *_ = outcome(tmp_path, files, "parquet", BronzeKeyViolationAction="keepone")
+    assert {row[0]: row[1] for row in rows} == {sku: values[-1] for sku, values in notes.items()}
 
 
 @pytest.mark.parametrize(

@@ -38,6 +38,7 @@ LOAD_SETTINGS = {
     "default_order": "ASCENDING",
     "default_null_order": "NULLS_LAST",
     "integer_division": "false",
+    "preserve_insertion_order": "true",
 }
 
 
