@@ -1,5 +1,6 @@
 """What we need to know of dbt's own files to read them without starting dbt."""
 
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,26 @@ def as_list(value: Any) -> list[str] | None:
     if value is None:
         return None
     return [str(item).strip() for item in (value if isinstance(value, list | tuple) else str(value).split(","))]
+
+
+def as_mapping(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def read_yaml(file: Path) -> dict[str, Any]:
+    """Return the file's mapping. One that cannot be read counts as empty, because dbt reports it."""
+    try:
+        return as_mapping(yaml.safe_load(file.read_bytes()))
+    except (OSError, ValueError, yaml.YAMLError):
+        return {}
+
+
+def model_settings(project: dict[str, Any], path: Sequence[str]) -> Iterator[tuple[str, Any]]:
+    """Yield what dbt_project.yml sets for the model with these folders and name, the most general first."""
+    level = project
+    for part in ("models", str(project.get("name")), *path):
+        level = as_mapping(level.get(part))
+        yield from ((str(key).lstrip("+"), value) for key, value in level.items())
 
 
 def clean_targets(root: Path) -> list[str]:

@@ -20,6 +20,7 @@ from easyfabric.metadata.dbt_files import clean_targets, project_variables
 from easyfabric.metadata.model import Project, TableObject
 from easyfabric.metadata.project import read_related
 from easyfabric.metadata.targets import named_target, read_profile
+from easyfabric.operations.load.dbt_only import left_to_a_build, require_no_dbt_settings
 from easyfabric.operations.load.run import Run, flush_or_warn
 from easyfabric.operations.load.schedule import Schedule
 from easyfabric.operations.open_object import find_object
@@ -30,7 +31,6 @@ from easyfabric.runlog import start_run
 from easyfabric.runlog.identity import current_identity
 from easyfabric.sql.load_order import shard_numbers, waits
 from easyfabric.sql.other_objects import names_in_filters, require_no_circle
-from easyfabric.wording import counted
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def load_objects(
             finally:
                 flush_or_warn(run.log, show_warning)
     except (EasyFabricError, OSError) as error:
-        log_failed_start(root, error, _shard_facts(request, own_id))
+        log_failed_start(root, error, {"names": list(request.names), **_shard_facts(request, own_id)})
         raise
 
 
@@ -83,8 +83,8 @@ def _related_objects(run: Run, names: Sequence[str]) -> Project:
     return load_project(root) if has_order and len(names) > 1 else project
 
 
-def log_failed_start(root: Path, error: Exception, shard: Mapping[str, Any]) -> None:
-    failures = FailureLog(root, named_target(), category=load_runs.CATEGORY, facts=shard)
+def log_failed_start(root: Path, error: Exception, facts: Mapping[str, Any]) -> None:
+    failures = FailureLog(root, named_target(), category=load_runs.CATEGORY, facts=facts)
     failures.write_own_error(error if isinstance(error, EasyFabricError) else EasyFabricError(str(error)))
 
 
@@ -110,6 +110,7 @@ def _load(
     require_no_circle(tables)
     run.require_fitting_variables(active)
     chosen, threads = _chosen(project, active, request), request.threads or profile.threads
+    require_no_dbt_settings(project.config.root, list(chosen.values()))
     for warning in project.warnings:
         run.show_warning(str(warning))
     if shard:
@@ -117,7 +118,7 @@ def _load(
     # A filter may read any object's restored table, but never one of another shard.
     run.erase_again(con, chosen.values() if shard else tables)
     has_loaded_all = Schedule(run, con, profile, chosen, show_error).load(waits(tables), threads)
-    notes = _tests_left_out(list(chosen.values()))
+    notes = list(left_to_a_build(project.config.root, list(chosen.values())))
     if not shard:
         counts = _sweep(run, con, project, run.tried_in_bronze, list(chosen.values()) if request.names else None)
     else:
@@ -150,13 +151,3 @@ def _sweep(
 ) -> list[Count]:
     report_unmatched_files(con, run.lakehouse, run.log, project, tried, run.show_warning, started)
     return run.closing_sweep(con, lambda: scope_of(project, only)) or []
-
-
-def _tests_left_out(tables: Sequence[TableObject]) -> list[str]:
-    def has_tests(table: TableObject) -> bool:
-        return bool(table.tests) or any(c.tests or c.references or not c.is_nullable for c in table.columns)
-
-    if not (tested := [table.name for table in tables if has_tests(table)]):
-        return []
-    named = ", ".join(tested[:3]) + (f" and {counted(len(tested) - 3, 'other object')}" if tested[3:] else "")
-    return [f"The metadata declares dbt tests for {named}, which `load` does not run. `easyfabric build` does."]
