@@ -74,6 +74,7 @@ order by objectname, layer, "schema", file
 """
 
 # An anomaly stands until the next build, for as long as the count stays what it was.
+# After `load`, it stands until its own object is loaded again.
 _ANOMALIES = """
 with latest as (
     select objectname, layer, schema_name, max(counted_at) as last_at, arg_max_null(row_count, counted_at) as last_count
@@ -83,16 +84,20 @@ with latest as (
 select changes.*
 from recent_changes as changes
 join latest using (objectname, layer, schema_name)
+left join loaded_without_dbt as own on own.objectname = changes.objectname and changes.layer <> 'Gold'
 cross join moments
 where anomaly is not null
     and row_count is not distinct from last_count
-    and counted_at >= coalesce(last_load, case when row_count is null then project_sweep else last_at end)
-qualify row_number() over (partition by objectname, layer, schema_name order by counted_at desc) = 1
-order by objectname, layer, schema_name
+    and counted_at >= if(
+        row_count is null, coalesce(last_load, project_sweep), coalesce(own.loaded_at, last_load, last_at)
+    )
+qualify row_number() over (partition by changes.objectname, layer, schema_name order by counted_at desc) = 1
+order by changes.objectname, layer, schema_name
 """
 
 # A recovery stands until another build starts. Builds that share their identifiers have a sweep between them.
 # The shards of the latest night all count as having started with the first.
+# What `load` found stands until its own object is loaded again.
 _RECOVERIES = """
 with builds as (
     select run_id, activity_id, least(min(loaded_at), any_value(night_start)) as started_at
@@ -121,6 +126,11 @@ where not exists (
     where started_at > found_at
         and (builds.run_id, builds.activity_id) is distinct from (swept.run_id, swept.activity_id)
 ) and not exists (from builds where started_at > swept_at)
+    or exists (
+        from loaded_without_dbt as own
+        where (own.objectname, own.run_id, own.activity_id) = (swept.objectname, swept.run_id, swept.activity_id)
+            and own.loaded_at <= coalesce(swept_at, 'infinity')
+    )
 order by found_at
 """
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from duckdb import DuckDBPyConnection
 
+from easyfabric.report.load_runs import LOG_SOURCE
 from easyfabric.report.monitoring import render_model
 
 _MOMENTS = """
@@ -26,6 +27,16 @@ select *
 from row_counts
 where dbo_count is not null and counted_at >= (select coalesce(project_sweep, '-infinity') from moments)
 qualify counted_at = max(counted_at) over (partition by objectname, layer)
+"""
+
+# The objects that `easyfabric load` has loaded last. Other loads, or a build of Gold, may follow before `check` runs.
+_LOADED_WITHOUT_DBT = f"""
+create or replace temp table loaded_without_dbt as
+select objectname, unnest(arg_max(struct_pack(loaded_at, run_id, activity_id), loaded_at))
+from loads semi join last_counts using (objectname, layer)
+where layer <> 'Gold'
+group by objectname
+having arg_max(log_source, loaded_at) = '{LOG_SOURCE}'
 """
 
 # A count is compared with the last successful load of its own run, or else of any run. None before these can be that.
@@ -61,7 +72,11 @@ _LATER_LOG = """(
 
 # Without a load or a sweep of the project, each table's last count is judged, however old it is.
 _SINCE = """(
-    select if(coalesce(last_load, project_sweep) is null, '-infinity', least(last_load, project_sweep, last_sweep))
+    select if(
+        coalesce(last_load, project_sweep) is null,
+        '-infinity',
+        least(last_load, project_sweep, last_sweep, (select min(loaded_at) from loaded_without_dbt))
+    )
     from moments
 )"""
 # Told that it holds these, the incremental model works out only the later changes.
@@ -74,8 +89,8 @@ _EARLIER_CHANGES = f"""(
 
 
 def create_latest_tables(con: DuckDBPyConnection, thresholds: Mapping[str, Any]) -> None:
-    """Add `moments`, `last_reconciliation` and `recent_changes` to the database of `open_logbook`."""
-    for sql in (_MOMENTS, _LAST_COUNTS, _FIRST_LOADS):
+    """Add `moments`, `loaded_without_dbt`, `last_reconciliation` and `recent_changes` to a logbook's database."""
+    for sql in (_MOMENTS, _LAST_COUNTS, _LOADED_WITHOUT_DBT, _FIRST_LOADS):
         con.execute(sql)
     reconciled = render_model("row_count_reconciliation", {"logs": _LATER_LOG, "row_counts": "last_counts"}, {})
     con.execute(f"create or replace temp table last_reconciliation as {reconciled}")

@@ -1,6 +1,6 @@
 """Runs of `easyfabric load` as a whole: one that could not start, and the shards that make up a night."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 from duckdb import DuckDBPyConnection
 
 from easyfabric.lake.lakehouse import Lakehouse
+from easyfabric.metadata.model import TableObject
 from easyfabric.report.logbook import Row, attach_log, private_database, rows
 from easyfabric.report.verdict import Criteria, Finding
 from easyfabric.runlog import RunLog
@@ -24,18 +25,14 @@ _RUNS = f"""
 select
     log_timestamp as logged_at, run_id, activity_id, message,
     unnest(from_json(try_cast(log_context as json), '{{
-        "status": "varchar", "shard": "integer", "shards": "integer", "given_id": "varchar"
+        "status": "varchar", "shard": "integer", "shards": "integer", "given_id": "varchar", "names": ["varchar"]
     }}'))
 from logs
 where log_category = '{CATEGORY}'
 """
 
-_STANDING_FAILURE = f"""
-from ({_RUNS})
-where shard is null and not exists (from loads where repair is null and loaded_at > logged_at)
-order by logged_at desc
-limit 1
-"""
+_FAILED_STARTS = f"from ({_RUNS}) where shard is null order by logged_at desc"
+_LAST_LOADS = "select objectname, max(loaded_at) from loads where repair is null and layer <> 'Gold' group by all"
 
 
 def log_shard(log: RunLog, status: str, shard: Mapping[str, Any]) -> None:
@@ -77,9 +74,9 @@ class Night:
         return not self.unfinished
 
 
-def last_night(con: DuckDBPyConnection) -> Night | None:
-    night = None
-    for row in rows(con, f"from ({_RUNS}) where shard is not null order by logged_at"):
+def last_night(con: DuckDBPyConnection, before: datetime | None = None) -> Night | None:
+    night, limit = None, literal(before.isoformat() if before else "infinity")
+    for row in rows(con, f"from ({_RUNS}) where shard is not null and logged_at < {limit} order by logged_at"):
         attempt = row["run_id"], row["activity_id"]
         if row["status"] in ("started", "failed"):
             if night is None or not night.includes(row):
@@ -107,8 +104,23 @@ def create_shard_attempts(con: DuckDBPyConnection, night: Night | None) -> None:
         con.execute(f"insert into shard_attempts values ({'), ('.join(values)})")
 
 
+def _standing_failure(con: DuckDBPyConnection, active: Sequence[TableObject]) -> Row | None:
+    """Return the latest load that could not start, and none of whose objects has been loaded since."""
+    failures = rows(con, _FAILED_STARTS)
+    last_loads = dict(con.execute(_LAST_LOADS).fetchall()) if failures else {}
+    for row in failures:
+        names = {name.lower() for name in row["names"] or ()}
+        wanted = [table for table in active if names & {table.name, table.short_name}] or active
+        # While the metadata has a mistake, no object may be known.
+        moments = [last_loads.get(table.name) for table in wanted] or list(last_loads.values())
+        if not any(moment and moment > row["logged_at"] for moment in moments):
+            return row
+    return None
+
+
 def load_run_findings(con: DuckDBPyConnection, criteria: Criteria, night: Night | None) -> Iterator[Finding]:
-    for row in rows(con, _STANDING_FAILURE):
+    active = [table for table in criteria.objects.values() if table.is_active]
+    if row := _standing_failure(con, active):
         message = f"The load of {row['logged_at']:%Y-%m-%d %H:%M} UTC failed: {row['message']}"
         yield Finding("build_failed", f"{message}\nCorrect that, then load again.")
     if night is None or night.is_over:
@@ -116,7 +128,6 @@ def load_run_findings(con: DuckDBPyConnection, criteria: Criteria, night: Night 
     # A build or a load without shards makes up for a shard.
     since = f"repair is null and loaded_at > {literal(night.started.isoformat())}"
     loaded = set(con.execute(f'select objectname, layer, "schema" from loads where {since}').fetchall())
-    active = [table for table in criteria.objects.values() if table.is_active]
     numbers = shard_numbers(active, night.shards)
     behind = [table.name for table in active if (table.name, *steps(table)[-1]) not in loaded]
     for shard in night.unfinished:
