@@ -100,6 +100,7 @@ def check_verify(world, wrong_tables):
     # Without dbt, `verify` knows of a model only once its table is there.
     if world.names_in_gold is None:
         wrong_tables = [table for table in wrong_tables if not table.startswith("Gold")]
+    wrong_tables = set(wrong_tables) - {each.table for each in results if "behind `easyfabric load`" in each.message}
     assert differing or not wrong_tables, f"verify passes, although {wrong_tables} are behind: {results}"
 
 

@@ -4,6 +4,7 @@ import json
 import re
 
 import pytest
+import yaml
 from projects import SKU_AND_QTY, column
 
 import easyfabric
@@ -134,6 +135,74 @@ def test_a_load_that_cannot_start_fails_check_until_one_runs(project, monkeypatc
     assert findings(project) == []
 
 
+def test_a_failed_start_is_not_cleared_by_a_load_of_another_object(project):
+    for name in ("stock", "other"):
+        project.define(name)
+        project.deliver(name, HEADER + "A,1\n")
+    load(project)
+    load(project, "stock", "--vars", "{allow_deletes: [nobody]}", code=4)
+    load(project, "other")
+    assert findings(project) == [("build_failed", None)]
+    load(project, "stock")
+    assert findings(project) == []
+
+
+def test_what_a_load_found_stands_until_its_own_object_is_loaded_again(project):
+    for name in ("stock", "shrinking", "other"):
+        project.define(name, MaxDeletePercent=100, Layers="Bronze")
+        project.deliver(name, HEADER + "".join(f"{number},1\n" for number in range(200)))
+    load(project)
+    project.back_up("Bronze/Tables/his/t_stock")
+    project.load("stock", HEADER + "".join(f"{number},2\n" for number in range(200)))
+    project.restore("Bronze/Tables/his/t_stock")
+    project.deliver("shrinking", HEADER + "1,1\n")
+    load(project, "stock", "shrinking")
+    load(project, "other")
+    assert set(findings(project)) == {("recovered", "t_stock"), ("drop", "t_shrinking")}
+    load(project, "stock", "shrinking")
+    assert findings(project) == []
+
+
+def test_settings_of_an_object_s_models_are_refused(project):
+    for name in ("stock", "other"):
+        project.define(name)
+        project.deliver(name, HEADER + "A,1\n")
+    settings = yaml.safe_load((project.root / "dbt_project.yml").read_text())
+
+    def configure(models, everywhere=()):
+        hooks = {"on-run-start": [settings["on-run-start"], "select 1"]}
+        project.write("dbt_project.yml", settings | hooks | {"models": {settings["name"]: models, **dict(everywhere)}})
+
+    for models, everywhere, cause in (
+        ({"bronze": {"+enabled": False}}, {}, "sets `enabled` for bronze_dbo_t_stock"),
+        ({"+enabled": "{{ target.name == 'prod' }}"}, {}, "sets `enabled`"),
+        ({"silver": {"+post-hook": []}}, {"post-hook": "select 1"}, "gives bronze_dbo_t_stock a post-hook"),
+        ({"silver": {"silver_his_t_stock": {"+pre_hook": {"sql": "select 1"}}}}, {}, "silver_his_t_stock a pre_hook"),
+    ):
+        configure(models, everywhere)
+        assert cause in load(project, "stock", code=4)
+    assert project.delta("Bronze.dbo", "stock") is None
+    load(project, "other")
+    enabled = {layer: {"+enabled": True} for layer in ("bronze", "silver")}
+    configure({"+enabled": False, "gold": {"+post-hook": "select 1"}, **enabled})
+    output = load(project)
+    assert ("on-run-start hook of yours" in output, "on-run-end" in output) == (True, False)
+
+
+def test_a_filter_reads_upstream_s_table_of_an_object_that_is_not_loaded_here(project):
+    project.define("other")
+    project.define("stock", **reading("dbo.t_other", "SilverFilterQuery"))
+    project.load("other", HEADER + "A,1\n")
+    project.deliver("stock", HEADER + "A,1\nB,2\n")
+    project.write("metadata/dp.default.yaml", "")
+    project.write("metadata/dp.dev.yaml", {"Root": "dev", "Upstream": "lakehouse"})
+    before = sorted((project.root / "lakehouse").rglob("*"))
+    load(project, "stock", "--target", "dev")
+    assert project.command("sql", "--target", "dev", "select sku from Silver.dbo.t_stock").stdout == "sku\nA\n"
+    assert findings(project, "--target", "dev") == []
+    assert sorted((project.root / "lakehouse").rglob("*")) == before
+
+
 def test_people_are_erased_again_in_an_object_that_is_not_named(project):
     for name in ("stock", "other"):
         project.define(name)
@@ -165,9 +234,11 @@ def test_the_target_selects_the_environment_and_the_profile_s_settings_apply(pro
 def test_check_knows_what_a_load_leaves_to_the_next_build(project):
     project.define("stock", [*SKU_AND_QTY[:1], column("qty", "int", Tests=["not_null"])])
     project.define("other")
-    project.write("models/gold/totals.sql", "select count(*) as n from {{ ref('silver_dbo_t_other') }}")
+    fact = "{{ config(materialized='fact', unique_key='sku') }} select sku, qty from {{ changed(ref('%s')) }}"
+    project.write("models/gold/totals.sql", fact % "silver_dbo_t_other")
+    project.write("models/gold/unlinked.sql", "select sku from Silver.dbo.t_other")
+    project.load("other", HEADER + "A,1\n")
     project.deliver("stock", HEADER + "A,\n")
-    project.deliver("other", HEADER + "A,1\n")
     assert project.easyfabric("build").code == 1
 
     project.deliver("stock", HEADER + "A,1\n")
@@ -175,8 +246,17 @@ def test_check_knows_what_a_load_leaves_to_the_next_build(project):
     assert findings(project) == [("test_failed", "t_stock")]
     project.deliver("other", HEADER + "A,2\n")
     load(project, "other")
-    assert findings(project) == [("test_failed", "t_stock"), ("warning behind", "totals")]
+    verified = project.command("verify")
+    assert (verified.exit_code, "skipped  Gold.dbo.totals: It is behind" in verified.stdout) == (0, True)
+    behind = [("test_failed", "t_stock"), ("warning behind", "totals"), ("warning behind", "unlinked")]
+    assert findings(project) == behind
     assert ("behind", "totals") in findings(project, "--max-age-hours", 0)
 
-    assert project.easyfabric("build", "--select", "totals").code == 0
-    assert findings(project) == [("test_failed", "t_stock")]
+    load(project, "--vars", "{allow_deletes: [nobody]}", code=4)
+    assert project.easyfabric("build", "--exclude", "tag:bronze", "tag:silver").code == 0
+    assert set(findings(project)) == {("test_failed", "t_stock"), ("build_failed", None)}
+
+    assert project.command("erase", "other", "--key", "A", "--yes").exit_code == 0
+    load(project, "stock")
+    assert ("warning behind", "unlinked") in findings(project)
+    assert "differs  Gold.dbo.totals" in project.command("verify").stdout

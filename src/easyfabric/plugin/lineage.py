@@ -28,14 +28,15 @@ def ancestors_of(unique_id: str) -> set[str]:
     return found
 
 
-def objects_referred_to(unique_id: str) -> list[str]:
-    """Return the objects that the node reads by ref(), itself or through other models."""
+def objects_referred_to(run: Invocation, unique_id: str) -> list[str]:
+    """Return the objects that the node reads by ref() or names in its code, itself or through other models."""
     nodes = manifest().nodes
 
     def parents(each: str) -> list[str]:
         return [] if each not in nodes or _is_generated(nodes[each]) else list(nodes[each].depends_on_nodes)
 
-    return sorted({nodes[each].alias for each in reachable(unique_id, parents) if _is_generated(nodes.get(each))})
+    read = [nodes.get(each) or manifest().sources.get(each) for each in {unique_id, *reachable(unique_id, parents)}]
+    return sorted(_words(" ".join(_text_of(node) for node in read if node)) & run.all_objects.keys())
 
 
 def objects_followed(run: Invocation, unique_id: str) -> set[str]:

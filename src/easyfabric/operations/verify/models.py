@@ -1,6 +1,6 @@
 """A fact equals its model run whole. A dimension holds its model's values, and has one number for each member."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 import duckdb
@@ -23,9 +23,8 @@ from easyfabric.sqltext import quote
 _NEEDS_VARIABLE = "Its SQL reads an environment variable that is not set here."
 
 
-def verify_dimension(
-    con: duckdb.DuckDBPyConnection, catalog: LakehouseCatalog, name: Name, stored: Snapshot, disclosure: Disclosure
-) -> Result:
+def verify_dimension(model: "StoredModel") -> Result:
+    con, name, stored, disclosure = model.con, model.name, model.stored, model.disclosure
     state = DimensionState.of(stored)
     assert state is not None
     rows, key = relation(con, stored), state.business_key
@@ -47,13 +46,11 @@ def verify_dimension(
     def lacking(values: str, query: str) -> str:
         return f"select *, 1 as {SURPLUS} from (select {values} from ({query}) except select {values} from {rows})"
 
-    model = _Model(con, catalog, name, stored, disclosure)
     return model.compare(state.query, key, lacking, "unlike what its model gives")
 
 
-def verify_fact(
-    con: duckdb.DuckDBPyConnection, catalog: LakehouseCatalog, name: Name, stored: Snapshot, disclosure: Disclosure
-) -> Result:
+def verify_fact(model: "StoredModel") -> Result:
+    con, name, stored = model.con, model.name, model.stored
     state = FactState.of(stored)
     assert state is not None
     if state.query is None:
@@ -63,17 +60,18 @@ def verify_fact(
         found, expected = (f"(select {values} from {rows})" for rows in (relation(con, stored), f"({query})"))
         return count_unequal(unequal_rows(found, expected, list(stored.columns)), state.unique_key)
 
-    model = _Model(con, catalog, name, stored, disclosure)
     return model.compare(state.query, state.unique_key, unequal, "unlike its model run whole")
 
 
 @dataclass(frozen=True)
-class _Model:
+class StoredModel:
     con: duckdb.DuckDBPyConnection
     catalog: LakehouseCatalog
     name: Name
     stored: Snapshot
     disclosure: Disclosure
+    # Gives the models that `load` has left behind. It reads the log, so it is asked only when rows differ.
+    behind: Callable[[], Collection[Name]]
 
     def compare(self, sql: str, key: Sequence[str], wrong: Callable[[str, str], str], fault: str) -> Result:
         """`wrong` selects the wrong rows, given the values to compare and the model's query."""
@@ -100,6 +98,8 @@ class _Model:
         if result.differs and self._reads_clock(sql):
             reason = "Its model reads the clock or random numbers, so it cannot be worked out again."
             return Result(name, "skipped", reason)
+        if result.differs and name in self.behind():
+            return Result(name, "skipped", "It is behind `easyfabric load`. Verify it after `easyfabric build`.")
         return result
 
     def _reads_clock(self, sql: str) -> bool:

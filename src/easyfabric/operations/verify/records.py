@@ -1,10 +1,14 @@
 """The log rows of a `verify`, from which `check` fails until a later one passes. They hold no key and no value."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from operator import itemgetter
 
 from easyfabric.lake.lakehouse import Lakehouse
-from easyfabric.operations.verify.result import Result
-from easyfabric.report.logbook import attach_log, private_database
+from easyfabric.metadata.model import TableObject
+from easyfabric.operations.verify.result import Name, Result
+from easyfabric.report.behind import missed_changes
+from easyfabric.report.logbook import attach_log, open_loads, private_database
+from easyfabric.report.verdict import Criteria
 from easyfabric.report.verifications import failed_verifications
 from easyfabric.runlog import RunLog
 
@@ -23,6 +27,14 @@ def log_results(lakehouse: Lakehouse, results: Sequence[Result], objects: Sequen
             "EVENT", "Verify", result.message or "It is right.", objectname=name, context=facts | {"rows": result.rows}
         )
     log.flush()
+
+
+def models_only_behind(lakehouse: Lakehouse, objects: Mapping[str, TableObject]) -> set[Name]:
+    """Return the models that lack what `load` has brought, and that nothing else is known to have made wrong."""
+    with open_loads(lakehouse, Criteria(objects=objects)) as con:
+        behind = [model for model, missed in missed_changes(con, objects) if not any(r["is_rewrite"] for r in missed)]
+        name_of = itemgetter("layer", "schema", "objectname")
+        return set(map(name_of, behind)) - set(map(name_of, failed_verifications(con)))
 
 
 def sources_that_differed(lakehouse: Lakehouse) -> set[str]:

@@ -1,7 +1,7 @@
 """Which tables are verified, and in which order."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 
 import duckdb
 
@@ -21,7 +21,8 @@ from easyfabric.metadata.model import Layer, Project, TableObject
 from easyfabric.operations.stored_models import read_models
 from easyfabric.operations.verify.bronze import verify_history
 from easyfabric.operations.verify.erased import verify_erasures
-from easyfabric.operations.verify.models import verify_dimension, verify_fact
+from easyfabric.operations.verify.models import StoredModel, verify_dimension, verify_fact
+from easyfabric.operations.verify.records import models_only_behind
 from easyfabric.operations.verify.result import Name, Result, Subject
 from easyfabric.operations.verify.silver import SilverRebuild
 from easyfabric.operations.verify.source import verify_source
@@ -103,8 +104,8 @@ def _verify_models(con: duckdb.DuckDBPyConnection, project: Project, lakehouse: 
     # A model holds erased people until its next build, and theirs are then the keys that differ.
     hides_values = lakehouse.objects_with_erasures or any(map(hidden_columns, project.objects))
     disclosure = HIDE_ALL if hides_values else SHOW_ALL
-    objects, models = {table.name for table in project.objects}, read_models(project)
-    catalog = LakehouseCatalog(con, lakehouse)
+    objects, models = {table.name: table for table in project.objects}, read_models(project)
+    catalog, behind = LakehouseCatalog(con, lakehouse), cache(partial(models_only_behind, lakehouse, objects))
 
     def verify_model(name: Name) -> list[Result]:
         stored = open_table(lakehouse.table(*name))
@@ -113,7 +114,7 @@ def _verify_models(con: duckdb.DuckDBPyConnection, project: Project, lakehouse: 
             return []
         if loss := describe_lost_files(stored):
             return [Result(name, "differs", f"{loss}.")]
-        return [check(con, catalog, name, stored, disclosure)]
+        return [check(StoredModel(con, catalog, name, stored, disclosure, behind))]
 
     layers: tuple[Layer, ...] = ("Silver", "Gold")
     names = [

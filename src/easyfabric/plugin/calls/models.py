@@ -122,7 +122,7 @@ def store(
         stored = MATERIALIZATIONS[node["config"]["materialized"]](build)
     record_classification(table, confidential_digest(run.all_objects.values()))
     run.catalog.release(session.con, name)
-    facts: dict[str, Any] = {"reads": objects_referred_to(node["unique_id"])}
+    facts: dict[str, Any] = {"reads": objects_referred_to(run, node["unique_id"])}
     if is_watched and (written := open_table(table)):
         facts["commit"] = str(written.provenance.commit)
     log_model(run.log, name, "loaded", stored.summary, time.monotonic() - started, stored.rows, **facts)
