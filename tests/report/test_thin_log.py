@@ -73,3 +73,14 @@ def test_a_thinned_log_gives_the_same_findings_and_keeps_every_load_of_history(l
 def test_thinning_is_refused_for_recent_days_and_for_one_object(lake):
     assert lake.command("maintain", "--thin-log-days", "0").exit_code == 2
     assert "covers the whole log" in lake.command("maintain", "daily", "--thin-log-days", "30").output
+
+
+def test_thinning_keeps_the_shards_from_the_last_old_night_on(lake):
+    for _ in range(3):
+        for shard in (1, 2):
+            lake.run(days=int(shard == 1))
+            for status in ("started", "passed"):
+                lake.event("LoadRun", None, {"status": status, "shard": shard, "shards": 2}, log_type="INFO")
+    lake.commit()
+    assert lake.command("maintain", "--thin-log-days", "7").exit_code == 0
+    assert [row["context"]["shard"] for row in lake.logged("LoadRun")] == [1, 1, 2, 2]

@@ -10,6 +10,7 @@ from easyfabric.lake.snapshot import open_table
 from easyfabric.lake.upkeep import purge
 from easyfabric.lake.write.rewrite import protect
 from easyfabric.metadata.model import Project
+from easyfabric.report import load_runs
 from easyfabric.report.logbook import private_database
 from easyfabric.report.monitoring import MODELS
 from easyfabric.runlog import log_table
@@ -48,12 +49,13 @@ with old as (
             log_type in ('EVENT', 'INFO') and log_category in ('Test', 'Freshness', 'Model', 'Build')
             and log_timestamp < to_timestamp(?)
         )
+        or (log_type = 'INFO' and log_category = '{load_runs.CATEGORY}' and log_timestamp < ?)
 )
 select {_ROW} as digest
 from old
 -- A rollback finds the loads of Bronze.his by their delivery.
 where not coalesce(json_exists(context, '$.delivery'), false)
-qualify log_category = 'RowCount' or log_timestamp < max(log_timestamp) over (
+qualify log_category in ('RowCount', '{load_runs.CATEGORY}') or log_timestamp < max(log_timestamp) over (
     partition by
         log_type, log_category, objectname, json_keys(context),
         json_extract_string(context, ['$.layer', '$.schema', '$.status', '$.unique_id'])
@@ -67,11 +69,13 @@ def thin_log(project: Project, days: int, *, dry_run: bool) -> int:
     lakehouse.require_finished_restore()
     if (log := open_log_table(log_table(lakehouse))) is None:
         return 0
-    until = (datetime.now(UTC) - timedelta(days=days)).timestamp()
+    until = datetime.now(UTC) - timedelta(days=days)
     with staging_folder(project.config.root) as folder, private_database(lakehouse) as con:
         con.execute(f"create temp view logs as from {relation(con, log)}")
-        con.execute(_CUTOFFS, [until])
-        ((total,),) = con.execute(_UNNEEDED, [until]).fetchall()
+        con.execute(_CUTOFFS, [until.timestamp()])
+        # Shards go a whole night at a time, because the rest of a night would be taken for the start of the next.
+        night = load_runs.last_night(con, until)
+        ((total,),) = con.execute(_UNNEEDED, [until.timestamp(), night and night.started]).fetchall()
         if dry_run:
             return int(total)
         # The log goes last. If this stops halfway, the next sweep fills the models again from the whole log.
