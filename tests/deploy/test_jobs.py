@@ -104,6 +104,14 @@ def test_upkeep_verifies_after_a_failed_maintain(night):
     assert night.alerts == ["shop: The job upkeep failed in: maintain."]
 
 
+def test_shards_only_load_and_the_job_after_them_checks_the_night(night):
+    assert (night.run("load 2/4", load=1), night.commands) == (1, ["load --shard 2/4 --target=prod"])
+    assert night.run("models") == 0
+    assert night.commands[1:3] == ["build --exclude tag:bronze tag:silver --target=prod", "check --target=prod"]
+    assert (night.run("load", load=1, check=1), night.commands[-3]) == (1, "load --target=prod")
+    assert night.alerts == ["shop: The job load 2/4 failed in: load."]
+
+
 def test_an_unknown_job_runs_nothing(night, capsys):
     assert (night.run("Build "), night.commands) == (2, [])
-    assert "Give one of build, upkeep, doctor" in capsys.readouterr().out
+    assert "Give one of build, load, models, upkeep, doctor" in capsys.readouterr().out

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -15,12 +16,15 @@ from easyfabric.fabric_runtime import notebookutils
 # Every step runs, whatever became of those before it.
 JOBS = {
     "build": ("build", "check", "refresh-endpoints", "refresh-models"),
+    "load": ("load", "check", "refresh-endpoints"),
+    # The job "load K/N" only loads its shard. This one follows when all of them have ended.
+    "models": ("build --exclude tag:bronze tag:silver", "check", "refresh-endpoints", "refresh-models"),
     "upkeep": ("maintain", "verify"),
     "doctor": ("doctor",),
 }
 _NOTIFY = "EASYFABRIC_NOTIFY"
 # A failed `check` has sent the alert, and that tells of the build too.
-_COVERED_BY_CHECK = {"build", "check"}
+_COVERED_BY_CHECK = {"build", "load", "check"}
 
 
 @dataclass(frozen=True)
@@ -38,14 +42,15 @@ class JobSettings:
 
 
 def run_job(bundle: Path, job: str) -> int:
-    if job not in JOBS:
-        print(f"The parameter job is {job!r}. Give one of {', '.join(JOBS)}.")
+    shard = re.fullmatch(r"load (\d+/\d+)", job)
+    if not (steps := (f"load --shard {shard[1]}",) if shard else JOBS.get(job)):
+        print(f"The parameter job is {job!r}. Give one of {', '.join(JOBS)}, or a shard such as 'load 2/4'.")
         return 2
     settings = JobSettings(**json.loads((bundle / "settings.json").read_bytes()))
     root = bundle / "project" / settings.name
     os.chdir(root)
     os.environ.update({**_from_vault(settings), **settings.variables, "EASYFABRIC_PROJECT": str(root)})
-    codes = {name: _run_step(name, settings.target) for name in JOBS[job]}
+    codes = {step.split()[0]: _run_step(step, settings.target) for step in steps}
     failed = [name for name, code in codes.items() if code]
     if not failed:
         return 0
@@ -82,7 +87,7 @@ def _run_step(name: str, target: str | None) -> int:
         print("No layer is in OneLake.")
         return 0
     # Each command has its own process, so that `check` still runs after a build that ran out of memory.
-    command = [sys.executable, "-P", "-m", "easyfabric", name, *([f"--target={target}"] if target else [])]
+    command = [sys.executable, "-P", "-m", "easyfabric", *name.split(), *([f"--target={target}"] if target else [])]
     # No role gives a service principal's notebook the scope for this step, so every night would fail.
     options = ["--if-allowed"] if name == "refresh-endpoints" else []
     return subprocess.run([*command, *options]).returncode
