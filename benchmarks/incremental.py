@@ -8,6 +8,7 @@ EARLIER_PYTHON names a Python in which dbt-easyfabric, that dbt and `psycopg` ar
 """
 
 import argparse
+import compileall
 import os
 import shutil
 import subprocess
@@ -217,6 +218,8 @@ if __name__ == "__main__":
     if arguments.dlt:
         dlt_load(*arguments.dlt)
         sys.exit()
+    # An installed package has its bytecode.
+    compileall.compile_dir(REPOSITORY / "src", quiet=1)
     cases["database"] = partial(database, earlier=arguments.earlier)
     for name in arguments.cases or cases:
         with tempfile.TemporaryDirectory(dir=arguments.folder) as scratch:

@@ -6,6 +6,7 @@ python benchmarks/sweep.py [files] [tables] [log] [year] [commands] [--release C
 """
 
 import argparse
+import compileall
 import functools
 import json
 import random
@@ -28,6 +29,7 @@ import workload
 import yaml
 from deltalake import DeltaTable, write_deltalake
 
+import easyfabric
 from easyfabric.lake.count import count_rows
 from easyfabric.lake.lakehouse import Lakehouse
 from easyfabric.lake.logtable import append_rows
@@ -203,6 +205,9 @@ def project_after_a_year(root: Path, objects: int = 500) -> None:
 def commands(lakehouse: Lakehouse, release: Path | None) -> None:
     root = lakehouse.config.root / "project"
     project_after_a_year(root)
+    # An installed package has its bytecode.
+    for package in (Path(easyfabric.__file__).parent, *([release / "src"] if release else [])):
+        compileall.compile_dir(package, quiet=1)
     programs = {"now": [sys.executable]}
     if release:
         programs["release"] = ["env", f"PYTHONPATH={release.resolve()}/src", workload.EARLIER_PROGRAMS / "python"]
