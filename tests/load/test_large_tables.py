@@ -264,6 +264,11 @@ def test_slices_follow_the_memory_limit_of_the_profile(tmp_path, monkeypatch, se
     assert DuckDBEngine(duckdb.connect().execute(f"set memory_limit = {setting!r}"), tmp_path).memory_limit == limit
 
 
+def test_ranges_that_overlap_are_joined():
+    condition = key_ranges.covering("k", [("10", "45"), ("2", "3"), ("400", "500"), ("7", "8")], or_null=False)
+    assert condition == """("k" between '10' and '500' or "k" between '7' and '8')"""
+
+
 def test_a_key_with_a_zero_byte_is_looked_for_everywhere():
     assert key_ranges.covering("k", [("a\0", "a\0")], or_null=False) == key_ranges.EVERY_KEY
 

@@ -8,6 +8,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
+from operator import itemgetter
 from typing import TypeVar
 
 from easyfabric.sqltext import literal, quote
@@ -43,7 +44,13 @@ def covering(column: str, spans: Sequence[tuple[Key, Key]], *, or_null: bool) ->
     gaps: list[int] = [_gap(before[1], after[0]) for before, after in pairwise(spans)]
     cuts: list[int] = heapq.nlargest(_MOST_RANGES - 1, range(1, len(spans)), key=lambda at: gaps[at - 1])
     parts = [spans[start:end] for start, end in pairwise([0, *sorted(cuts), len(spans)]) if start < end]
-    ranges = [(min(low for low, _ in part), max(high for _, high in part)) for part in parts]
+    ranges: list[tuple[Key, Key]] = []
+    # As text, the ranges of numbers with different lengths mostly overlap. Joined, they take fewer comparisons.
+    for low, high in sorted((min(part)[0], max(map(itemgetter(1), part))) for part in parts):
+        if ranges and low <= ranges[-1][1]:
+            ranges[-1] = ranges[-1][0], max(high, ranges[-1][1])
+        else:
+            ranges.append((low, high))
     # SQL text cannot hold a zero byte.
     if any("\0" in str(bound) for bounds in ranges for bound in bounds):
         return EVERY_KEY
@@ -56,9 +63,10 @@ def _gap(before: Key, after: Key) -> int:
         return after - before
     if len(before) != len(after):
         return 1
-    return -next(
-        (at for at, (ours, theirs) in enumerate(zip(before, after, strict=True)) if ours != theirs), len(after)
-    )
+    for at, character in enumerate(before):
+        if character != after[at]:
+            return -at
+    return -len(after)
 
 
 def _sql(value: str | int) -> str:
