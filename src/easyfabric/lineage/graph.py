@@ -65,7 +65,7 @@ class Graph:
         self.declared: dict[Node, str] = {}
 
     def table(self, name: str) -> TableLineage:
-        return self.tables.setdefault(name.lower(), TableLineage(name))
+        return self.tables.get(name.lower()) or self.tables.setdefault(name.lower(), TableLineage(name))
 
     def add(self, node: Node, sources: Iterable[Node] = ()) -> None:
         if not node.is_measure:
@@ -76,7 +76,8 @@ class Graph:
         """Return the node as its table spells it. A table whose columns are not known has any that is asked for."""
         if node.is_measure:
             return node if node in self.sources else None
-        table = self.tables.get(node.table.lower(), TableLineage(""))
+        if (table := self.tables.get(node.table.lower())) is None:
+            return None
         if node.name.lower() not in table.columns and ANY in table.columns:
             self.add(Node(table.name, node.name), self.sources[table.columns[ANY]])
         return table.columns.get(node.name.lower())

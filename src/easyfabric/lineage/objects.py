@@ -53,8 +53,9 @@ def _add_table(
     if schema == "his":
         graph.add(Node(lineage.name, STAMP))
     for column in table.columns:
-        for node in filter(None, (graph.find(Node(lineage.name, name)) for name in (column.name, column.typed_name))):
-            graph.declared |= {node: column.classification} if column.classification else {}
+        if column.classification:
+            nodes = (graph.find(Node(lineage.name, name)) for name in (column.name, column.typed_name))
+            graph.declared |= dict.fromkeys(filter(None, nodes), column.classification)
     settings = table.bronze if layer == "Bronze" else table.silver
     if schema == "dbo" and (notebook := settings.replacement or settings.mid):
         lineage.note = f"the notebook {notebook.name} may change it"

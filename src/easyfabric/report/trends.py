@@ -1,7 +1,6 @@
 """Each object's counts, runs and rejects over time, as the columns that the page draws."""
 
 from itertools import groupby
-from operator import itemgetter
 from typing import Any
 
 from duckdb import DuckDBPyConnection
@@ -127,11 +126,14 @@ def object_trends(con: DuckDBPyConnection, lakehouse: Lakehouse, criteria: Crite
         return objects.setdefault((is_gold, name), empty | {"short_name": table.short_name if table else name})
 
     for part, sql in (("counts", _COUNTS), ("builds", _BUILDS)):
-        points = con.execute(sql).fetchall()
-        names = [column[0] for column in con.description]
-        for (name, is_gold), own in groupby(points, itemgetter(0, 1)):
-            series = list(zip(names, zip(*own, strict=True), strict=True))[2:]
-            entry(name, is_gold)[part] = {key: values for key, values in series if values.count(None) < len(values)}
+        # Arrow gives columns, as the page needs them. Turning rows into columns takes as long as the query.
+        points, end = con.sql(sql).to_arrow_table(), 0
+        for (name, is_gold), own in groupby(zip(points[0].to_pylist(), points[1].to_pylist(), strict=True)):
+            start, end = end, end + len(list(own))
+            series = {key: points[key][start:end] for key in points.column_names[2:]}
+            entry(name, is_gold)[part] = {
+                key: values.to_pylist() for key, values in series.items() if values.null_count < len(values)
+            }
     for name, rejects in object_rejects(con, lakehouse, criteria):
         entry(name, False).update(rejects)
     return [objects[key] for key in sorted(objects)]
