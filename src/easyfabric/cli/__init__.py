@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that --help is quick."""
 
+import atexit
 import gc
 import io
 import sys
@@ -55,8 +56,10 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         # By default, Python would spend a tenth of a short command on searching new modules and metadata for garbage.
         usual = gc.get_threshold()
-        gc.set_threshold(20_000)
+        gc.set_threshold(50_000)
         ctx.call_on_close(lambda: gc.set_threshold(*usual))
+        # Its last search, at the exit, takes as long as loading a small object.
+        atexit.register(gc.freeze)
         try:
             with plain_interrupts():
                 return super().invoke(ctx)

@@ -1,7 +1,5 @@
 """The command that loads objects without dbt."""
 
-import atexit
-import gc
 import re
 import sys
 from contextlib import suppress
@@ -74,8 +72,6 @@ def load(names: tuple[str, ...], variables: dict[str, Any], shard: tuple[int, in
     from easyfabric.operations.load.objects import Request, load_objects
     from easyfabric.report.summary import Summary
 
-    # This spares Python a last search of all modules for garbage, which takes as long as loading a small object.
-    atexit.register(gc.freeze)
     root, request = find_project(), Request(names, variables, shard, threads)
     with suppress(EasyFabricError):
         if environment := load_config(root).environment:

@@ -3,7 +3,6 @@
 import json
 import re
 from urllib.parse import unquote, urlsplit
-from urllib.request import url2pathname
 
 import pyarrow as pa
 
@@ -120,6 +119,9 @@ def _location(table: Table, reference: str) -> str:
         return f"{table.uri}/{unquote(reference)}"
     target, home = urlsplit(reference, allow_fragments=False), urlsplit(table.uri)
     if not table.is_remote and target.scheme in ("", "file"):
+        # Only a clone needs this, and it imports an HTTP client.
+        from urllib.request import url2pathname
+
         return url2pathname(target.path)
     if table.is_remote and target.netloc == home.netloc:
         return f"{home.scheme}://{home.netloc}{unquote(target.path)}"

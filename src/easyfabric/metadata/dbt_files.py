@@ -1,6 +1,7 @@
 """What we need to know of dbt's own files to read them without starting dbt."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -27,10 +28,16 @@ def as_mapping(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
+@lru_cache(maxsize=16)
+def parse_yaml(content: bytes) -> Any:
+    """A command reads dbt_project.yml many times. Callers share the result, and must not change it."""
+    return yaml.safe_load(content)
+
+
 def read_yaml(file: Path) -> dict[str, Any]:
     """Return the file's mapping. One that cannot be read counts as empty, because dbt reports it."""
     try:
-        return as_mapping(yaml.safe_load(file.read_bytes()))
+        return as_mapping(parse_yaml(file.read_bytes()))
     except (OSError, ValueError, yaml.YAMLError):
         return {}
 
@@ -46,7 +53,7 @@ def model_settings(project: dict[str, Any], path: Sequence[str]) -> Iterator[tup
 def clean_targets(root: Path) -> list[str]:
     """Return the folders that `dbt clean` deletes. `project_variables` reports a file that cannot be read."""
     file = root / "dbt_project.yml"
-    settings = (yaml.safe_load(file.read_bytes()) if file.exists() else None) or {}
+    settings = (parse_yaml(file.read_bytes()) if file.exists() else None) or {}
     return as_list(settings.get("clean-targets", "target")) or []
 
 
@@ -55,7 +62,7 @@ def project_variables(root: Path) -> dict[str, Any]:
     name = None
     for file in (root / "dbt_project.yml", root / VARS_FILE):
         try:
-            settings = (yaml.safe_load(file.read_bytes()) if file.exists() else None) or {}
+            settings = (parse_yaml(file.read_bytes()) if file.exists() else None) or {}
             name = name or settings.get("name")
             if variables := dict(settings.get("vars") or {}):
                 own = variables.get(name)

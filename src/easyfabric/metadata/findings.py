@@ -4,8 +4,6 @@ import difflib
 import re
 from collections.abc import Iterable
 
-from rapidfuzz.distance import OSA
-
 from easyfabric.errors import MetadataError, Place, Problem
 
 _MAY_BE_SECRET = re.compile(r"://|\w=\S|password|pwd\s*=", re.IGNORECASE)
@@ -86,5 +84,8 @@ def suggest(word: str, valid: Iterable[str]) -> str:
 
 def is_near_miss(word: str, name: str) -> bool:
     """Return whether `word` is `name` with one typing error, or with two if the name is long."""
+    # Metadata without mistakes seldom gets here, so most commands start without this import.
+    from rapidfuzz.distance import OSA
+
     word, name = re.sub(r"[\W_]", "", word.lower()), name.lower()
     return OSA.distance(word, name) <= (1 if len(name) < 9 else 2)

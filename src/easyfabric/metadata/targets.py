@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 
 from easyfabric.errors import EasyFabricError
+from easyfabric.metadata.dbt_files import parse_yaml
 from easyfabric.metadata.findings import is_near_miss, show, suggest
 
 # dbt reads both, and prefers the first.
@@ -98,8 +99,8 @@ def read_profile(root: Path) -> Profile:
     import jinja2
 
     try:
-        name = os.environ.get("DBT_PROFILE") or _rendered(yaml.safe_load(project.read_bytes())["profile"])
-        profile = yaml.safe_load(files[0].read_bytes())[name]
+        name = os.environ.get("DBT_PROFILE") or _rendered(parse_yaml(project.read_bytes())["profile"])
+        profile = parse_yaml(files[0].read_bytes())[name]
         default, outputs = _rendered(profile.get("target", "default")), profile["outputs"]
         output = outputs.get(named_target()) or outputs.get(default) or {}
         return Profile(default, tuple(map(str, outputs)), output)

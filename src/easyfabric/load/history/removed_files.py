@@ -12,7 +12,6 @@ from easyfabric.load.history.live_rows import LiveRows
 from easyfabric.load.step import Step
 from easyfabric.metadata.feeds import DELETE, EVENT, UPSERT
 from easyfabric.sources import SourceFile
-from easyfabric.sources.feeds.dms import read_inserts
 from easyfabric.sources.feeds.feed_file import FeedFile
 from easyfabric.sql.dialect import DUCKDB
 from easyfabric.sql.landing import ROW_ORDER, LandingPlan
@@ -28,6 +27,9 @@ def after_a_truncate(
     """Put a delete of every live key before the events, if the table was truncated."""
     if history is None or not any(isinstance(file, FeedFile) and file.follows_removal for file in files):
         return read
+    # Imported here, so that other loads start without the CSV reader.
+    from easyfabric.sources.feeds.dms import read_inserts
+
     table, engine, key = step.table, step.duckdb, DUCKDB.listed(step.table.key)
     live, total = engine.spool(f"select {key} from {LiveRows(step, engine, history, table.key).relation(table.key)}")
     with step.silent().working() as trial:
