@@ -6,7 +6,7 @@ Every step can be repeated. History moves last, so builds go on refusing the obj
 from contextlib import suppress
 from dataclasses import dataclass
 
-from easyfabric.errors import EasyFabricError, LakehouseError
+from easyfabric.errors import DeliveryRefused, EasyFabricError, LakehouseError
 from easyfabric.fingerprint import fingerprint
 from easyfabric.lake.parquet.stage import Staged
 from easyfabric.lake.snapshot import has_log, open_table
@@ -17,7 +17,7 @@ from easyfabric.lake.write import commit
 from easyfabric.lake.write.move import move_folder
 from easyfabric.lake.write.retry import retry_lost_race
 from easyfabric.load.bronze.earlier_names import origin_record, undeclared
-from easyfabric.load.erasure.erased_keys import copy_erased_keys
+from easyfabric.load.erasure.erased_keys import add_erased_keys, copy_erased_keys
 from easyfabric.load.step import Step
 from easyfabric.operations.rewrite import require_writable_tables
 from easyfabric.runlog import log_table
@@ -57,6 +57,10 @@ class Rename:
                 # The new name was built already. This is no history, so a load makes it again.
                 storage.remove_folder(old.uri)
             move_folder(old, new, step.folder)
+        if step.has_erasures:
+            # A list of format 2 lacks the ids of its tables. The next build reports a list that it cannot use.
+            with suppress(DeliveryRefused):
+                add_erased_keys(step, ())
         for left in (*lakehouse.erased_keys(self.old), origin_record(step)):
             storage.remove_folder(left.uri)
         step.log.add("EVENT", "Migration", f"Renamed from {self.old}.", objectname=name)

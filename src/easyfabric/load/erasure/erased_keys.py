@@ -21,6 +21,7 @@ from easyfabric.lake.write import commit
 from easyfabric.lake.write.retry import retry_lost_race
 from easyfabric.load.erasure import spellings
 from easyfabric.load.erasure.key_hasher import KeyHasher, Places
+from easyfabric.load.erasure.owners import other_list_names, owner_entries
 from easyfabric.load.step import Step
 from easyfabric.metadata.datatypes import STRING
 from easyfabric.metadata.model import Column
@@ -43,6 +44,8 @@ class ErasedKeys:
     token: int = 0
     # The entries of `relation`, and those that count only once a text column is trimmed, a number or a date.
     all_entries: str = ""
+    # The names that the object had at its erasures.
+    names: Sequence[str] = ()
 
     def __bool__(self) -> bool:
         return bool(self.hashers)
@@ -92,12 +95,14 @@ def read_erased_keys(step: Step, added: Sequence[str] = (), *, with_stored: bool
 
     Upstream's list counts too, because its delivered files may be read, and they still hold those people.
     """
-    stored = _stored_lists(step.con, (step.lakehouse, step.lakehouse.upstream), step.table.name) if with_stored else []
+    stored = _lists_of(step) if with_stored else []
     if not stored and not added:
         return ErasedKeys()
     entries, _ = step.duckdb.spool(" union ".join([*stored, *(f"select *, 0 as listed_at from ({q})" for q in added)]))
     groups = step.duckdb.rows(f"select key_columns, salt, max(listed_at) from {entries} group by all order by all")
-    hashers, places, waiting = list[KeyHasher](), list[Places](), ["''"]
+    # The entries without a salt only say whose list it is.
+    owners, groups = [group[0] for group in groups if not group[1]], [group for group in groups if group[1]]
+    hashers, places, waiting = list[KeyHasher](), list[Places](), ["''", *map(literal, owners)]
     for description, salt, listed_at in groups:
         facts = json.loads(description)
         if is_format_2 := isinstance(facts, list):
@@ -113,7 +118,8 @@ def read_erased_keys(step: Step, added: Sequence[str] = (), *, with_stored: bool
     counting = f"(from {entries} where key_columns not in ({', '.join(waiting)}))"
     (content,) = step.duckdb.rows(f"select bit_xor(distinct ('0x' || left(digest, 15))::bigint) from {counting}")
     token = fingerprint(content, sorted(spellings.usual(column) for hasher in hashers for column in hasher.columns))
-    return ErasedKeys(hashers, counting, max((group[2] for group in groups), default=0), places, token, entries)
+    listed_at, names = max((group[2] for group in groups), default=0), [json.loads(each)["object"] for each in owners]
+    return ErasedKeys(hashers, counting, listed_at, places, token, entries, names)
 
 
 def _under_each_name(step: Step, hasher: KeyHasher, listed: Sequence[Sequence[str]]) -> list[KeyHasher]:
@@ -124,6 +130,11 @@ def _under_each_name(step: Step, hasher: KeyHasher, listed: Sequence[Sequence[st
         columns = [column if name.lower() in present else replace(column, name=name) for column, name in pairs]
         hashers += [renamed for renamed in [replace(hasher, columns=columns)] if renamed not in hashers]
     return hashers
+
+
+def _lists_of(step: Step) -> list[str]:
+    names, lakehouses = (step.table.name, *other_list_names(step)), (step.lakehouse, step.lakehouse.upstream)
+    return [query for name in names for query in _stored_lists(step.con, lakehouses, name)]
 
 
 def _stored_lists(con: DuckDBPyConnection, lakehouses: Iterable[Lakehouse | None], name: str) -> list[str]:
@@ -151,9 +162,8 @@ def _column(step: Step, source_name: str, name: str, was_trimmed: bool, is_numbe
 def add_erased_keys(step: Step, entries: Sequence[str]) -> ErasedKeys:
     """Store the entries that these queries give, and return the whole list."""
     listed_at = max(time.time_ns() // 1000, read_erased_keys(step).listed_at + 1)
-    stored = _stored_lists(step.con, (step.lakehouse, step.lakehouse.upstream), step.table.name)
-    added = [f"select *, {listed_at} as listed_at from ({query})" for query in entries]
-    _store(step.con, step.lakehouse, step.table.name, [*stored, *added])
+    added = [f"select *, {listed_at} as listed_at from ({query})" for query in (*entries, *owner_entries(step))]
+    _store(step.con, step.lakehouse, step.table.name, [*_lists_of(step), *added])
     return read_erased_keys(step)
 
 
@@ -167,6 +177,13 @@ def first_entry_missing_in(con: DuckDBPyConnection, lacking: Lakehouse, having: 
     known, entries = (" union all ".join(_stored_lists(con, [each], name)) for each in (lacking, having))
     unknown = f"anti join ({known}) using (key_columns, digest)" if known else ""
     return con.execute(f"select min(listed_at) from ({entries}) {unknown}").fetchall()[0][0] if entries else None
+
+
+def first_entry_of_other_names(step: Step, erased: ErasedKeys) -> int | None:
+    """Return when the earliest entry was listed that the list under this name lacks."""
+    own = " union all ".join(_stored_lists(step.con, (step.lakehouse, step.lakehouse.upstream), step.table.name))
+    lacking = f"select min(listed_at) from {erased.relation} anti join ({own}) using (key_columns, digest)"
+    return step.duckdb.rows(lacking)[0][0] if own else None
 
 
 @retry_lost_race

@@ -1,18 +1,26 @@
 """Erasing people again before a run reads their object, as a restore of any table or list may have undone that."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from weakref import WeakKeyDictionary
 
 from easyfabric.errors import DeliveryRefused
-from easyfabric.lake.snapshot import Snapshot, open_table
+from easyfabric.lake.snapshot import Snapshot, has_log, open_table
 from easyfabric.load.bronze.delta_restore import follow_restored_history
+from easyfabric.load.bronze.earlier_names import undeclared
 from easyfabric.load.erasure import state
-from easyfabric.load.erasure.erased_keys import ErasedKeys, copy_erased_keys, read_erased_keys
+from easyfabric.load.erasure.erased_keys import (
+    ErasedKeys,
+    copy_erased_keys,
+    first_entry_of_other_names,
+    read_erased_keys,
+)
 from easyfabric.load.erasure.erased_rows import erased_rows_in
 from easyfabric.load.erasure.new_names import follow_new_name
 from easyfabric.load.erasure.object_tables import Cleaning
-from easyfabric.load.erasure.shared_tables import erase_from_shared_tables
+from easyfabric.load.erasure.owners import listed_ids, other_list_names, table_ids
+from easyfabric.load.erasure.shared_tables import LOGS, erase_from_shared_tables
 from easyfabric.load.step import Step
 from easyfabric.metadata.model import Layer
 from easyfabric.runlog import RunLog
@@ -35,20 +43,42 @@ _runs: WeakKeyDictionary[RunLog, dict[str, _Checked]] = WeakKeyDictionary()
 def erase_again(step: Step) -> dict[str, str]:
     """Do this once in a run. Return the URIs of others' tables that may not be read, each with the reason."""
     checked = _runs.setdefault(step.log, defaultdict(_Checked))[step.table.name]
-    if checked.erased is None and step.has_erasures:
+    if checked.erased is None and (step.has_erasures or other_list_names(step)):
         follow_restored_history(step)
         name, erased = step.table.name, read_erased_keys(step)
         copy_erased_keys(step.con, step.lakehouse, name, step.lakehouse, name)
-        removed = dict(erase_from_shared_tables(step, erased))
-        require_no_new_spellings(step, erased)
-        removed |= Cleaning(step, erased).all_tables()
-        if places := [f"{counted(rows, 'row')} of {table}" for table, rows in removed.items() if rows]:
-            step.warn(
-                f"Erased people were back, as after a restore, and were erased again: {', '.join(places)}. If models "
-                f"were restored or built from them, run the commands that `easyfabric erase {name}` prints."
-            )
+        for each in with_unowned_tables(step, erased):
+            _clean(each, erased, name)
+        for other in other_list_names(step):
+            copy_erased_keys(step.con, step.lakehouse, other, step.lakehouse, name)
         checked.erased, checked.refusals = erased, _refusals(step, erased)
     return checked.refusals
+
+
+def with_unowned_tables(step: Step, erased: ErasedKeys) -> Iterator[Step]:
+    """A restore from before a rename puts back tables that no object owns. It shows in the log or in Bronze.dbo."""
+    lakehouse, name = step.lakehouse, step.table.name
+    log = open_table(lakehouse.table(*LOGS))
+    if not log or state.erased_until(log, name) < erased.listed_at or not has_log(step.location("Bronze", "dbo")):
+        stored = {each for schema in ("dbo", "his") for each in lakehouse.table_names("Bronze", schema)}
+        for unowned in sorted(undeclared(step, stored - {name})):
+            if table_ids(lakehouse, unowned) & listed_ids(step, name):
+                with replace(step, table=replace(step.table, name=unowned)).working() as other:
+                    yield other
+    yield step
+
+
+def _clean(step: Step, erased: ErasedKeys, name: str) -> None:
+    # A shared table records only the last erasure under this name, and one under another may have come before that.
+    first = first_entry_of_other_names(step, erased)
+    removed = dict(erase_from_shared_tables(step, erased, first and first - 1))
+    require_no_new_spellings(step, erased)
+    removed |= Cleaning(step, erased).all_tables()
+    if places := [f"{counted(rows, 'row')} of {table}" for table, rows in removed.items() if rows]:
+        step.warn(
+            f"Erased people were back, as after a restore, and were erased again: {', '.join(places)}. If models "
+            f"were restored or built from them, run the commands that `easyfabric erase {name}` prints."
+        )
 
 
 def require_clean_input(step: Step, layer: Layer, schema: str) -> None:

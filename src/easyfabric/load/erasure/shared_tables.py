@@ -50,7 +50,7 @@ Quotes = Callable[[str, str], bool]
 def erase_from_shared_tables(step: Step, erased: ErasedKeys, since: int | None = None) -> Iterator[tuple[str, int]]:
     """Apply to each table what was listed since it was last cleaned, and yield how many of its rows that changed.
 
-    `erase` gives `since`, to apply every entry after that moment once more.
+    With `since`, every entry after that moment is applied once more.
     """
     for name in dict.fromkeys([LOGS, REJECTS, *(places.table for places in erased.places)]):
         location = step.lakehouse.table(*name)
@@ -75,7 +75,9 @@ def _erase_from_log(step: Step, erased: ErasedKeys, places: Sequence[Places], na
     digests = {each for (each,) in step.duckdb.rows(f"select digest from {erased.relation}")} if places else set()
 
     def quotes(objectname: str, text: str) -> bool:
-        return any(each.digest_of(f"{objectname} {text}") in digests for each in places)
+        # A text is listed with the name that its object had on that day.
+        names = {objectname, *(erased.names if objectname == step.table.name else ())}
+        return any(each.digest_of(f"{name} {text}") in digests for each in places for name in names)
 
     @retry_lost_race
     def rewrite() -> int:

@@ -73,7 +73,9 @@ class Run:
     def erase_again(self, con: DuckDBPyConnection, objects: Iterable[TableObject]) -> dict[str, str]:
         """Erase the people whom a restore has brought back. Return the tables that may not be read, with the reason."""
         refusals: dict[str, str] = {}
-        for table in (each for each in objects if each.name in self.lakehouse.objects_with_erasures):
+        listed, by_name = self.lakehouse.objects_with_erasures, {each.name: each for each in objects}
+        # After a restore, a list under another name may be that of any object.
+        for table in (each for name, each in by_name.items() if name in listed or listed - by_name.keys()):
             with Step(table, con, self.lakehouse, self.log, self.show_warning).working() as step:
                 try:
                     repeat_format_2_erasures(step)
