@@ -55,7 +55,8 @@ def test_it_takes_their_rows_at_any_depth_and_none_of_others(shop):
     assert "t_people.boss goes on naming them" in result.stdout
     assert "t_orders keeps 1 row where replaces leads to them, but person does not" in result.stdout
     assert "t_orders keeps 1 row where some versions are theirs, and others name nobody" in result.stdout
-    assert "Quintus" not in result.output
+    assert "Quintus" not in result.output and "that lead to them:" not in result.output
+    assert result.stdout.count("Left to do") == result.stdout.count("Power BI") == 1
     assert_only_theirs_went(shop)
     assert shop.command("verify").exit_code == 0
 
@@ -74,7 +75,7 @@ def test_it_shows_the_rows_and_spares_the_lines_of_an_order_that_a_waiting_deliv
     shop.load("orders", ORDERS[1].replace("C,7", "C,9"), only=["Bronze.dbo"])
     shown = shop.command(*ERASE[:-1], "--dry-run").output
     people, orders, lines = shown.split("The rows of t_")
-    assert "Quintus" in people
+    assert people.count("Quintus") == 1
     assert "QuintusE" in orders
     assert "Bronze.his.t_lines: 3 rows" in lines
     assert "his.t_lines" not in shop.command(*ERASE[:-1], "--dry-run", "--except", "lines").output

@@ -90,16 +90,22 @@ def erase(
 
 
 def _show(erasure: "Erasure", dry_run: bool, yes: bool) -> None:
+    from easyfabric.metadata.model import STAMP
     from easyfabric.operations.erase.erasure import describe_places
 
     step, subjects = erasure.step, erasure.subjects
-    rows = step.con.sql(f"from {subjects.rows} order by all")
+    # The landing table's row has no stamp, and is left out where history has the same.
+    landed, versions = (f"from {subjects.rows} where {STAMP} is {test}" for test in ("null", "not null"))
+    only_landed = " except ".join(f"select * exclude ({STAMP}) {each}" for each in (landed, versions))
+    rows = step.con.sql(f"from ({versions} union all by name ({only_landed})) order by all")
+    has_list = subjects.keys and (dry_run or not yes)
     if erasure.is_followed:
-        click.echo(f"\nThe rows of {step.table.name} that lead to them:", err=True)
-    if dry_run:
+        heading = f"The rows of {step.table.name} that lead to them:" if has_list else f"In {step.table.name}:"
+        click.echo(f"\n{heading}", err=True)
+    if has_list and dry_run:
         print_rows(rows, None)
         sys.stdout.flush()
-    elif not yes:
+    elif has_list:
         # Standard output is the record that people file away, so it must not hold the person's values.
         with redirect_stdout(sys.stderr):
             print_rows(rows.limit(_ROWS_BEFORE_ASKING), "table")

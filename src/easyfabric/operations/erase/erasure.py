@@ -56,6 +56,7 @@ class ErasureRecord:
 
     lines: Sequence[str]
     is_complete: bool
+    by_hand: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -166,7 +167,13 @@ class Erasure:
             and any(step.lakehouse.table(*each, table.name).uri in found.holding_values for each in OBJECT_TABLES)
         ]
         by_hand = left_to_do(step, self.subjects, self.models, left.unlinked, others)
-        return ErasureRecord([*lines, "", "Left to do by hand:", *(f"  - {line}" for line in by_hand)], is_complete)
+        return ErasureRecord(lines, is_complete, by_hand)
+
+
+def describe_by_hand(*records: ErasureRecord) -> list[str]:
+    """Say each thing once. What holds for every object comes last."""
+    times = Counter(line for record in records for line in record.by_hand)
+    return ["Left to do by hand:", *(f"  - {line}" for line in sorted(times, key=times.__getitem__))]
 
 
 def describe_places(step: Step, places: Counter[str]) -> list[str]:
@@ -194,7 +201,8 @@ def plan_erasure(step: Step, request: Request, *, must_match: bool = True) -> Er
         if layer_name and dimension and (members := finder.find(path, stored, dimension)):
             require_writable_features(stored.table, stored.stored)
             listed = Places((layer_name, path[1], path[2]), secrets.token_hex(16))
-            entries += [listed.entries("rows", members.removed), listed.entries("values", members.blanked)]
+            kinds = {"rows": members.removed, "values": members.blanked, "doubt": members.in_doubt}
+            entries += [listed.entries(*each) for each in kinds.items()]
             places[stored.table.name] = members.rows
             uncertain += [stored.table.name] * members.is_uncertain
     # A request that names nobody, or only people who are listed, finishes or repeats the earlier erasures.
@@ -224,7 +232,8 @@ def repeat_format_2_erasures(step: Step) -> None:
             erasure.list_people()
             erasure.remove_rows()
             record = erasure.finish()
-            step.warn("\n".join(["Erased people were back, as after a restore, and were erased again.", *record.lines]))
+            lines = [*record.lines, "", *describe_by_hand(record)]
+            step.warn("\n".join(["Erased people were back, as after a restore, and were erased again.", *lines]))
 
 
 def _entries_of_log_tables(step: Step, subjects: Subjects, places: Counter[str]) -> list[str]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from easyfabric.load.step import Step
 from easyfabric.metadata import load_project
 from easyfabric.operations.backup.erasing import without_notebooks
-from easyfabric.operations.erase.erasure import Erasure, ErasureRecord, plan_erasure
+from easyfabric.operations.erase.erasure import Erasure, ErasureRecord, describe_by_hand, plan_erasure
 from easyfabric.operations.erase.references import Follower, children_first, distances, links_between
 from easyfabric.operations.erase.request import Request, read_request
 from easyfabric.operations.erase.subjects import find_subjects
@@ -27,11 +27,12 @@ class Erasures:
             for erasure in self.each:
                 with naming_errors(erasure.step):
                     stage(erasure)
-        lines, is_complete = list[str](), self.is_complete
+        records = []
         for erasure in reversed(self.each):
             with naming_errors(erasure.step):
-                record = erasure.finish()
-            lines, is_complete = [*lines, *[""] * bool(lines), *record.lines], is_complete and record.is_complete
+                records.append(erasure.finish())
+        lines = [*(line for record in records for line in (*record.lines, "")), *describe_by_hand(*records)]
+        is_complete = self.is_complete and all(record.is_complete for record in records)
         return ErasureRecord([*lines, *[""] * bool(self.notes), *self.notes], is_complete)
 
 

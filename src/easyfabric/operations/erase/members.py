@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 import duckdb
 
+from easyfabric.catalog.query_inputs import path_of
 from easyfabric.catalog.views import layer_named
 from easyfabric.engines.engine import count
 from easyfabric.errors import EasyFabricError
@@ -41,6 +42,8 @@ class TheirMembers:
     rows: int
     # Whether a member stays that may be theirs.
     is_uncertain: bool
+    # A query of the texts of such members. They are listed, as nothing else would tell once the values are gone.
+    in_doubt: str
 
 
 @dataclass(frozen=True)
@@ -93,6 +96,11 @@ class MemberFinder:
         def is_in(members: str, text: str) -> str:
             return f'"{text} text" in (select "{text} text" from {members})'
 
+        erased = self.subjects.erased
+        listed = [each for each in erased.places if self.subjects.is_repeated and path_of(*each.table) == path]
+        was_in_doubt = erased.is_among(listed, "doubt", '"member text"')
+        was_in_doubt += f" and not {is_in(given.without_them, 'member')} and not {given.is_borrowed}"
+        is_settled = f"({was_in_doubt} and {is_in(given.with_their_keys, 'member')})"
         # History accounts for everybody else's members. So a member that it does not give is from an earlier erasure.
         has_history = bool(runs and is_only_source and step.table.keep_history)
         is_left_over = f"(is_like_key and ({has_history} or {is_in(given.with_their_keys, 'member')}))"
@@ -101,17 +109,23 @@ class MemberFinder:
         theirs = f"(has_key or is_like_key or {is_in(given.only_them, 'member')} or (key_is_value and {is_fed})"
         theirs += f" or (has_values and {is_in(given.unfiltered, 'member')}))"
         theirs += f" and not {is_in(given.without_them, 'member')} and not {given.is_borrowed}"
-        removed, members = step.duckdb.spool(f'select "member text" from {stored} where {touched} and {theirs}')
+        removed, members = step.duckdb.spool(
+            f'select "member text" from {stored} where ({touched} and {theirs}) or {is_settled}'
+        )
         blanked = f"(from {stored} where {touched} and not {is_in(removed, 'member')})"
         has_suspects = runs.has_suspects if runs else count(step.duckdb, stored, "is_like_key")
+        is_uncertain = bool(
+            (count(step.duckdb, blanked, "key_is_value") and not given.is_borrowed)
+            or (has_suspects and not members)
+            # A build may mend the SQL, which then tells whether these are theirs or only depend on them.
+            or (not runs and is_fed and dimension.query and count(step.duckdb, blanked))
+        )
         return TheirMembers(
             f"from {removed}",
             f'select "version text" from {blanked}',
             count(step.duckdb, stored, is_in(removed, "member")) + count(step.duckdb, blanked),
-            bool(count(step.duckdb, blanked, "key_is_value") and not given.is_borrowed)
-            or bool(has_suspects and not members)
-            # A build may mend the SQL, which then tells whether these are theirs or only depend on them.
-            or bool(not runs and is_fed and dimension.query and count(step.duckdb, blanked)),
+            is_uncertain or bool(count(step.duckdb, stored, f"{was_in_doubt} and not {is_in(removed, 'member')}")),
+            f'select "member text" from {blanked} where {is_uncertain}',
         )
 
     def _runs(self, table: Snapshot, dimension: DimensionState, names: Mapping[str, str]) -> _Runs | None:
@@ -177,7 +191,7 @@ class MemberFinder:
             )
 
         with suppress(duckdb.Error, KeyError):
-            if key and not self.step.table.keep_history:
+            if key and (self.subjects.is_repeated or not self.step.table.keep_history):
                 return query.members(rows_of)
         return _NO_MEMBERS
 

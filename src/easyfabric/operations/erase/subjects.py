@@ -62,6 +62,8 @@ class Subjects:
     keys: int
     # How many keys of the request have no stored row and were not erased before.
     unknown_keys: int
+    # Whether the request names nobody, or somebody who was erased before.
+    is_repeated: bool
     # A relation with the column `value`: what no remaining row has, and is distinctive enough to search for.
     values: str
     # Those values in a text, and the forms in which the object's own messages quote a key or any unshared value.
@@ -139,6 +141,7 @@ def find_subjects(step: Step, request: Request) -> Subjects:
     distinctive = [value for value in values if _is_distinctive(value)]
     quoted = [f"{mark}{value}{mark}" for value in values for mark in "'\""]
     quoted += _keys_as_shown(step, request.columns, asked) + (_keys_as_shown(step, key, rows) if key else [])
+    was_listed = before.condition({c.name: "VARCHAR" for c in request.columns})
     return Subjects(
         erased=erased,
         entries=entries,
@@ -148,6 +151,7 @@ def find_subjects(step: Step, request: Request) -> Subjects:
         versions_without_key=count(engine, others(), f"{quote(STAMP)} > 0 and {without_key(step)}"),
         keys=count(engine, f"(select distinct {DUCKDB.listed(step.table.key) or listed} from {rows})"),
         unknown_keys=count(engine, asked, f"not {known or 'false'}"),
+        is_repeated=not count(engine, asked) or bool(was_listed and count(engine, asked, was_listed)),
         values=registered_texts(step, {"value": distinctive}),
         mentions=Phrases([*distinctive, *(_start(value) for value in distinctive if len(value) > _LONGEST_QUOTED)]),
         quotations=Phrases(quoted),
