@@ -204,3 +204,53 @@ def test_a_member_that_lacks_their_whole_key_goes_or_fails_the_command_when_a_re
     result = project.command("erase", "people", *(f"--key={each}={theirs[each]}" for each in key.split()), "--yes")
     assert (result.exit_code, len(people.rows(name))) == (code, 2 + code), result.output
     assert ("first build it with --full-refresh" in result.output) == bool(code)
+
+
+@pytest.mark.parametrize(("business_key", "can_tell"), [("reverse(id)", True), ("md5(upper(mail))", False)])
+def test_a_repeat_fails_for_as_long_as_the_member_in_doubt_stays(project, business_key, can_tell):
+    people, columns = GoldModel(project.root, "people", business_key="bk"), [column("id", key=True), column("mail")]
+    query = f"select {business_key} as bk, {{}} from Silver.dbo.t_people"
+    project.define("people", [*columns, column("name")])
+    project.load("people", "id,mail,name\nab,a@x,Anna\ncd,c@x,ZQXNAME\nef,e@x,Emma\n")
+    people.build_from_lakehouse(query.format("name"))
+    project.define("people", [*columns, column("name", Dataplatformname="full_name")])
+    assert project.command("migrate", "people", "--yes").exit_code == 0
+    erase = partial(project.command, "erase", "people", "--yes", "--key")
+    assert [erase("cd").exit_code, erase("cd").exit_code, len(people.rows())] == [1, 1, 4]
+    project.load("people")
+    people.build_from_lakehouse(query.format("full_name as name"))
+    assert (erase("cd").exit_code, len(people.rows())) == ((0, 3) if can_tell else (1, 4))
+    assert erase("ef").exit_code == 0
+
+
+def test_check_and_verify_fail_while_a_restored_table_holds_them(project):
+    def failing():
+        results = [project.command(name) for name in ("check", "verify")]
+        found = [set(re.findall(r"(?:erased:|differs ) (\S+):", result.output)) for result in results]
+        assert [result.exit_code for result in results] == [bool(each) for each in found], results[0].output
+        assert found[0] == found[1]
+        return found[0]
+
+    project.define("people", [column("id", "int", key=True), column("name")])
+    models = {
+        "sales": f"{{{{ config(materialized='fact', unique_key='id') }}}} from {{{{ changed({PEOPLE[3:-3]}) }}}}",
+        "names": f"{{{{ config(materialized='table') }}}} select name from {PEOPLE}",
+        "others": f"{{{{ config(materialized='table') }}}} from {PEOPLE} where id = 8",
+        "unrelated": "{{ config(materialized='table') }} select 7 as id",
+    }
+    for name, sql in models.items():
+        project.write(f"models/gold/{name}.sql", sql)
+    project.deliver("people", "id,name\n7,ZQXNAME\n8,kept\n")
+    assert project.easyfabric("build").code == 0
+    project.back_up("Gold", "Bronze/Tables/his")
+    assert project.command("erase", "people", "--key", "7", "--yes").exit_code == 0
+    assert project.easyfabric("build").code == 0
+    assert failing() == set()
+    project.restore("Gold")
+    project.deliver("people", "id,name\n7,ZQXNAME\n8,kept\n9,new\n")
+    assert project.command("load").exit_code == 0
+    assert failing() == {"Gold.dbo.sales", "Gold.dbo.names"}
+    project.restore("Bronze/Tables/his")
+    assert "erased: Bronze.his.t_people" in project.command("check").output
+    assert project.easyfabric("build").code == project.command("verify").exit_code == 0
+    assert "erased:" not in project.command("check").output

@@ -225,6 +225,7 @@ def _criteria(
     from easyfabric.metadata.findings import Ignored, Unused
     from easyfabric.metadata.project import EMPTY_FILE
     from easyfabric.operations.followers import stopped_models
+    from easyfabric.operations.verify.erased import tables_with_erased_people
     from easyfabric.report.verdict import Criteria, Finding
 
     root = lakehouse.config.root
@@ -241,6 +242,10 @@ def _criteria(
         listed_tables={table.name for model in project.models for table in model.tables},
         root=root,
         stopped_models=[Finding("stopped", model.message, model.name, model.table) for model in stopped],
+        erased_rows=[
+            Finding("erased", each.message, each.name[2], each.table)
+            for each in tables_with_erased_people(project, lakehouse)
+        ],
     )
 
 

@@ -170,6 +170,7 @@ def judge(con: DuckDBPyConnection, criteria: Criteria, project: ProjectState | N
         *(finding for finding, fails in graded if fails),
         *_mismatches(con),
         *_wrong_values(con),
+        *criteria.erased_rows,
         *loss_findings(con, criteria),
         *(Finding("ignored", str(problem)) for problem in criteria.ignored),
         *uncounted,

@@ -28,6 +28,8 @@ class Criteria:
     root: Path | None = None
     # The incremental models that have read rows which were rewritten since. The log cannot show these.
     stopped_models: Sequence["Finding"] = ()
+    # Nor does it show the tables that hold erased people.
+    erased_rows: Sequence["Finding"] = ()
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from easyfabric.metadata.confidential import HIDE_ALL, SHOW_ALL, Disclosure, hid
 from easyfabric.metadata.model import Layer, Project, TableObject
 from easyfabric.operations.stored_models import read_models
 from easyfabric.operations.verify.bronze import verify_history
-from easyfabric.operations.verify.erased import verify_erasures
+from easyfabric.operations.verify.erased import tables_with_erased_people, verify_erasures
 from easyfabric.operations.verify.models import StoredModel, verify_dimension, verify_fact
 from easyfabric.operations.verify.records import models_only_behind
 from easyfabric.operations.verify.result import Name, Result, Subject
@@ -39,7 +39,12 @@ def verify(project: Project, only: Sequence[TableObject] = (), sources: Collecti
             # Looking changes nothing, so this log is never flushed.
             with Step(table, con, lakehouse, RunLog(lakehouse), lambda message: None).working() as step:
                 results += _verify_object(step, with_source=table.name in sources)
-        return results if only else [*results, *_verify_models(con, project, lakehouse)]
+        if only:
+            return results
+        results += _verify_models(con, project, lakehouse)
+    wrong = {result.name for result in results if result.differs}
+    holding = {each.name: each for each in tables_with_erased_people(project, lakehouse) if each.name not in wrong}
+    return [*(result for result in results if result.name not in holding), *holding.values()]
 
 
 def _attempt(

@@ -123,7 +123,8 @@ def store(
     record_classification(table, confidential_digest(run.all_objects.values()))
     run.catalog.release(session.con, name)
     facts: dict[str, Any] = {"reads": objects_referred_to(run, node["unique_id"])}
-    if is_watched and (written := open_table(table)):
+    # After an erasure, this shows whether any model's table has gone back to before it.
+    if (is_watched or run.lakehouse.objects_with_erasures) and (written := open_table(table)):
         facts["commit"] = str(written.provenance.commit)
     log_model(run.log, name, "loaded", stored.summary, time.monotonic() - started, stored.rows, **facts)
     return stored.summary, stored.rows if stored.affected is None else stored.affected
