@@ -18,7 +18,6 @@ from easyfabric.maintenance.counting import Count, count_and_log
 from easyfabric.maintenance.scope import Scope
 from easyfabric.metadata.dbt_files import as_list
 from easyfabric.metadata.model import Layer, TableObject
-from easyfabric.operations.erase.erasure import repeat_format_2_erasures
 from easyfabric.report.summary import Summary, summarize_run
 from easyfabric.runlog import RunLog
 from easyfabric.sql.objects import OBJECT_TABLES
@@ -76,6 +75,9 @@ class Run:
         listed, by_name = self.lakehouse.objects_with_erasures, {each.name: each for each in objects}
         # After a restore, a list under another name may be that of any object.
         for table in (each for name, each in by_name.items() if name in listed or listed - by_name.keys()):
+            # Imported here, so that a run without erasures starts sooner.
+            from easyfabric.operations.erase.erasure import repeat_format_2_erasures
+
             with Step(table, con, self.lakehouse, self.log, self.show_warning).working() as step:
                 try:
                     repeat_format_2_erasures(step)
