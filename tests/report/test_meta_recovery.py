@@ -68,6 +68,19 @@ def test_a_recovery_after_the_sweep_is_cleared_by_a_build_with_the_same_identifi
     assert build(lake, {CURRENT: 1}, **same).findings() == []
 
 
+def test_a_lost_log_stands_until_every_object_has_loaded_again(lake):
+    lake.define("a"), lake.define("b"), lake.define("c", IsActive=False)
+    counts, lost = {CURRENT: 1, OTHER: 1}, [("recovered", "Meta.dbo.logs")]
+    context = {"layer": "Meta", "schema": "dbo", "found": "restored", "after_sweep": True}
+    assert build(lake, counts).event("Recovery", "logs", context, "It lacks 2.", "WARNING").findings() == lost
+    assert lake.run().load("Gold.dbo.int_b").sweep({"Gold.dbo.int_b": 1}, scope="part").findings() == lost
+    assert lake.run().load(CURRENT, live_keys=1).sweep(counts | {"Gold.dbo.int_b": 1}).findings() == lost
+    assert "Build or load these again: 'int_b'." in lake.command("check").output
+    assert lake.run().load(OTHER, live_keys=1).sweep(counts | {"Gold.dbo.int_b": 1}).findings() == []
+    lake.define("added_later")
+    assert lake.findings() == []
+
+
 def test_a_sweep_that_row_counts_lacks_makes_no_table_absent(lake):
     for _ in range(2):
         build(lake, {CURRENT: 1})

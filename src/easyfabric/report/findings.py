@@ -17,6 +17,7 @@ from easyfabric.report.latest import create_latest_tables
 from easyfabric.report.load_runs import Night, create_shard_attempts, last_night, load_run_findings
 from easyfabric.report.logbook import Row, rows
 from easyfabric.report.losses import loss_findings
+from easyfabric.report.lost_log import standing_log_recovery
 from easyfabric.report.quality import quality_findings
 from easyfabric.report.verdict import Criteria, Finding, Verdict
 from easyfabric.report.verifications import failed_verifications
@@ -163,7 +164,8 @@ def judge(con: DuckDBPyConnection, criteria: Criteria, project: ProjectState | N
     # An object whose first load was refused has no tables to count, which needs no second finding.
     not_loaded = {finding.object for finding in loads if finding.kind != "files_skipped"}
     uncounted = [finding for finding in uncounted if finding.object not in not_loaded or finding.kind != "missing"]
-    findings = [*_gaps(moments), *_silence(moments, criteria.max_age_hours), *loads, *_recoveries(con, night)]
+    findings = [*_gaps(moments), *_silence(moments, criteria.max_age_hours), *loads]
+    findings += _recoveries(con, criteria, night)
     graded = [*quality_findings(con, criteria, project.tests), *models_behind(con, criteria, project)]
     findings += [
         *load_run_findings(con, criteria, night),
@@ -244,10 +246,12 @@ def _failed_loads(con: DuckDBPyConnection, criteria: Criteria, project: ProjectS
             yield Finding.about(load, load["status"], load["message"] or "The log gives no cause.")
 
 
-def _recoveries(con: DuckDBPyConnection, night: Night | None) -> Iterator[Finding]:
+def _recoveries(con: DuckDBPyConnection, criteria: Criteria, night: Night | None) -> Iterator[Finding]:
     """A restore of several objects is one finding. A table that is newer than the copy is missing after it."""
     create_shard_attempts(con, night)
     found = rows(con, _RECOVERIES)
+    if log := standing_log_recovery(con, criteria):
+        found = [*(row for row in found if (row["layer"], row["objectname"]) != ("Meta", "logs")), log]
     restored = [row for row in found if row["found"] in ("restored", "missing") and row["layer"] != "Meta"]
     if len({row["objectname"] for row in restored}) > 1:
         found = [row for row in found if row not in restored]
