@@ -77,7 +77,7 @@ class FabricService:
             case "POST /items/ID/updateDefinition":
                 item["definition"] = body["definition"]
                 return 200, {}
-            case "POST /semanticModels/ID/getDefinition":
+            case "POST /semanticModels/ID/getDefinition" | "POST /notebooks/ID/getDefinition":
                 return 200, {"definition": item["definition"]}
             case "POST /notebooks/ID/jobs/execute/instances":
                 self.jobs.append((item["displayName"], body["parameters"], ["InProgress", self.job_status]))

@@ -43,6 +43,11 @@ def deploying() -> Iterator[None]:
         del os.environ[_DEPLOYING]
 
 
+def runs_from_bundle() -> bool:
+    """Return whether the notebook that `deploy` wrote has started this job."""
+    return "EASYFABRIC_RELAY" in os.environ
+
+
 def hooks_may_be_in_workspace() -> bool:
     return _DEPLOYING in os.environ or notebookutils() is not None
 

@@ -8,6 +8,7 @@ import threading
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import nbformat
 import pytest
 import servers
 import yaml
@@ -28,6 +29,8 @@ from easyfabric.lake.stores.credentials import fabric_api_token
 seen = [fabric_api_token(), notebookutils.credentials.getToken("storage"), os.environ["SHOP_CODE"]]
 pathlib.Path(os.environ["SEEN"]).write_text(" ".join(seen))
 """
+_CELL = """from easyfabric import hook; hook.write("Bronze.dbo", hook.read("Bronze.dbo").filter("sku <> 'test'"))"""
+TIDY = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(_CELL)])
 
 pytestmark = [
     pytest.mark.skipif(
@@ -91,8 +94,9 @@ def test_nights_in_fabric(cloud, webhook, tmp_path_factory):
     cloud.write("metadata/config.yaml", settings | {"KeyVault": VAULT})
     cloud.write("notebooks/Hook.py", HOOK)
     cloud.write("macros/shop.sql", "{% macro shop() %}{{ env_var('SHOP_CODE') }}{% endmacro %}")
-    cloud.define("stock", PreBronzeNotebook={"Notebook": "Hook.py"})
-    cloud.deliver("stock", "sku,qty\nA,1\nB,2\n")
+    cloud.write("notebooks/Tidy.ipynb", nbformat.writes(TIDY))
+    cloud.define("stock", PreBronzeNotebook={"Notebook": "Hook.py"}, MidBronzeNotebook={"Notebook": "Tidy"})
+    cloud.deliver("stock", "sku,qty\nA,1\nB,2\ntest,9\n")
     first, first_url = deploy()
 
     code, output = run(first, run_id="night-1")

@@ -337,14 +337,34 @@ def test_an_item_in_the_way_stops_publishing_before_any_write(with_model, fabric
     assert fabric.writes == []
 
 
-def test_hooks_that_run_from_the_workspace_must_be_there(project, fabric):
-    project.write("notebooks/Tidy.ipynb", "{}")
+def ipynb(code, kernel):
+    return json.dumps({"cells": [{"cell_type": "code", "source": code}], "metadata": {"kernelspec": {"name": kernel}}})
+
+
+def test_a_jupyter_hook_goes_in_the_bundle_with_what_runs_it(project, fabric, monkeypatch):
+    extras = set()
+    monkeypatch.setattr(bundle, "locked_wheels", lambda root, wanted, scratch: extras.update(wanted) or [])
+    project.write("notebooks/Tidy.ipynb", ipynb("tidy()", "python3"))
+    project.define("stock", PostSilverNotebook={"Notebook": "Tidy"})
+    deploy(project, "--publish")
+    assert "notebooks" in extras
+
+
+def test_hooks_that_run_from_the_workspace_must_be_there_with_the_project_s_code(project, fabric):
+    def import_hook(code):
+        part = {"path": "notebook-content.ipynb", "payload": base64.b64encode(ipynb(code, "").encode()).decode()}
+        fabric.named("Tidy")["definition"] = {"parts": [part]}
+
+    project.write("notebooks/Tidy.ipynb", ipynb("tidy(2)", "synapse_pyspark"))
     project.define("stock", PreBronzeNotebook={"Notebook": "Fetch"}, PostSilverNotebook={"Notebook": "tidy"})
-    assert "needs these notebooks: Fetch, Tidy." in deploy(project)
+    assert "needs these notebooks: Fetch, Tidy (import notebooks/Tidy.ipynb)." in deploy(project)
     fabric.add("Notebook", "Fetch")
     assert "nothing was published: Tidy." in deploy(project, "--publish", code=4)
-    assert fabric.writes == []
     fabric.add("Notebook", "Tidy")
+    import_hook("tidy(1)")
+    assert "notebooks/Tidy.ipynb has other code" in deploy(project, "--publish", code=4)
+    assert all("getDefinition" in path for _, path in fabric.writes)
+    import_hook(["tidy(2)\r\n", "\r\n"])
     deploy(project, "--publish")
     assert "is not in notebooks/" in project.command("generate").output
 

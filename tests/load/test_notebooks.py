@@ -279,6 +279,9 @@ def test_fabric_runs_a_workspace_notebook(root, monkeypatch):
     run(root)
     arguments = EXPECTED | {"useRootDefaultLakehouse": True}
     assert calls == [("Hook", 604800, arguments), ("Hook", 1, arguments)]
+    # A deployed job has no Spark for this notebook either.
+    monkeypatch.setenv("EASYFABRIC_RELAY", str(root / "relay"))
+    assert run(root) == "exit value"
 
 
 def test_fabric_reports_a_failure_and_still_runs_scripts_here(root, monkeypatch):

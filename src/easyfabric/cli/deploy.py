@@ -52,8 +52,8 @@ def deploy(output: Path | None, publish: bool, no_semantic_models: bool) -> None
             click.echo(
                 f"The notebook needs the bundle in Meta's Files/{deployment.bundle.place}. --publish uploads it."
             )
-            if deployment.workspace_hooks:
-                click.echo(f"The workspace also needs these notebooks: {', '.join(deployment.workspace_hooks)}.")
+            if hooks := [f"{name} (import {path})" if path else name for name, path in deployment.workspace_hooks]:
+                click.echo(f"The workspace also needs these notebooks: {', '.join(hooks)}.")
 
 
 def _warn(problem: object) -> None:

@@ -10,6 +10,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from easyfabric.deploy.archives import write_archive
+from easyfabric.deploy.hooks import bundled_hooks
 from easyfabric.deploy.jobs import JobSettings
 from easyfabric.deploy.literal_secrets import refuse_literal_secrets, refuse_secret_variables
 from easyfabric.deploy.project_files import ARCHIVE, ProjectFiles
@@ -116,6 +117,7 @@ def _extras(project: Project, metadata: str) -> set[str]:
     needed = {
         "azure": True,
         "alerts": bool(project.config.key_vault),
+        "notebooks": any(hook.path.endswith(".ipynb") for hook in bundled_hooks(project)),
         "s3": "s3://" in metadata,
         "sftp": any(each.traits.signs_in_over_ssh for each in connections),
         "spark": any(not table.engine_traits.is_in_process for table in active),

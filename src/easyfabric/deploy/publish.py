@@ -20,6 +20,7 @@ from easyfabric.deploy.workspace import Deployment
 from easyfabric.errors import EasyFabricError
 from easyfabric.lake.stores import storage
 from easyfabric.lake.stores.credentials import fabric_api_token
+from easyfabric.notebooks.ipynb import code_cells
 from easyfabric.operations.fabric_api import FabricApi, cause
 from easyfabric.semantic import tmdl
 from easyfabric.semantic.source import Source
@@ -42,6 +43,7 @@ def publish(deployment: Deployment, say: Callable[[str], None]) -> None:
     workspace = _Workspace(deployment, say)
     trial = replace(deployment.notebook, name=f"{deployment.notebook.name}_doctor")
     workspace.require_room_for([trial, *deployment.items])
+    workspace.require_hooks()
     is_first = workspace.id_of(deployment.notebook) is None
     try:
         workspace.send([item for item in deployment.lakehouses if workspace.id_of(item) is None])
@@ -84,6 +86,11 @@ def _upload(deployment: Deployment) -> None:
             storage.upload(file, f"{home}/{name}")
 
 
+def _code(notebook: bytes) -> list[str]:
+    """Blank lines and the ends of lines may change on the way through Fabric."""
+    return [line.rstrip() for cell in code_cells(notebook) or () for line in cell.splitlines() if line.strip()]
+
+
 class _Token:
     """Gives fabric-cicd the identity that our own requests have."""
 
@@ -122,11 +129,6 @@ class _Workspace:
                     f"{subject} that was published for the same lakehouse under another environment's name. Both would "
                     "run, so nothing was published. Delete that pipeline."
                 )
-        if absent := [name for name in self._deployment.workspace_hooks if (NOTEBOOK, name.lower()) not in self._items]:
-            raise EasyFabricError(
-                f"The workspace {self.name} lacks notebooks that hooks run from there, so nothing was published: "
-                f"{', '.join(absent)}. Import each under that name, or make it a .py file in notebooks/."
-            )
         for layer, location in self._deployment.locations.items():
             if location.has_names and (LAKEHOUSE, location.lakehouse.lower()) not in self._items:
                 continue
@@ -136,6 +138,28 @@ class _Workspace:
                     f"The lakehouse {lakehouse['displayName']} was made without schemas, which {layer} needs, so "
                     "nothing was published. Give the layer another Lakehouse."
                 )
+
+    def require_hooks(self) -> None:
+        """Refuse a hook that the workspace lacks, or has with other code than the project's file."""
+        hooks = self._deployment.workspace_hooks
+        if absent := [name for name, _ in hooks if (NOTEBOOK, name.lower()) not in self._items]:
+            raise EasyFabricError(
+                f"The workspace {self.name} lacks notebooks that hooks run from there, so nothing was published: "
+                f"{', '.join(absent)}. Import each under that name, or make it a .py file in notebooks/."
+            )
+        for name, path in (hook for hook in hooks if hook[1]):
+            address = f"notebooks/{self._items[NOTEBOOK, name.lower()]['id']}/getDefinition?format=ipynb"
+            parts = self._definition(address, f"the notebook {name}")
+            theirs = next((content for part, content in parts.items() if part.endswith(".ipynb")), b"")
+            if _code(theirs) != _code((self._deployment.lakehouse.config.root / path).read_bytes()):
+                raise EasyFabricError(
+                    f"{path} has other code than the notebook {name} in the workspace {self.name}, which would run in "
+                    "its place, so nothing was published. Import the file there, or export that notebook over the file."
+                )
+
+    def _definition(self, address: str, title: str) -> dict[str, bytes]:
+        result = _API.result(_API.ask("POST", f"{self._path}/{address}"), f"Reading {title}")
+        return {part["path"]: base64.b64decode(part["payload"]) for part in result["definition"]["parts"]}
 
     def send(self, items: Sequence[Item], only: str | None = None) -> None:
         """Create or update the items. With `only`, those of other kinds are there to be referred to."""
@@ -184,8 +208,8 @@ class _Workspace:
         gold = _API.find(f"{self._path}/lakehouses", self._deployment.locations["Gold"].lakehouse)
         files = {**model.files, **tmdl.source_file(Source(self._id, gold["id"]))}
         if model_id := self.id_of(model):
-            answer = _API.ask("POST", f"{self._path}/semanticModels/{model_id}/getDefinition?format=TMDL")
-            for part in _API.result(answer, f"Reading the semantic model {model.name}")["definition"]["parts"]:
-                if Path(part["path"]).parent == Path(tmdl.ROLES_FOLDER):
-                    files[part["path"]] = base64.b64decode(part["payload"]).decode()
+            address = f"semanticModels/{model_id}/getDefinition?format=TMDL"
+            for path, content in self._definition(address, f"the semantic model {model.name}").items():
+                if Path(path).parent == Path(tmdl.ROLES_FOLDER):
+                    files[path] = content.decode()
         return replace(model, files=files)

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from easyfabric.deploy import items
 from easyfabric.deploy.bundle import Bundle, write_bundle
+from easyfabric.deploy.hooks import workspace_hooks
 from easyfabric.deploy.items import NOTEBOOK, PLATFORM_FILE, SEMANTIC_MODEL, Item
 from easyfabric.deploy.locations import Location, locate
 from easyfabric.deploy.notebook import notebook_source
@@ -15,6 +16,7 @@ from easyfabric.errors import EasyFabricError
 from easyfabric.lake.lakehouse import Lakehouse
 from easyfabric.metadata.environments import empty_lakehouse
 from easyfabric.metadata.model import Layer, Project
+from easyfabric.notebooks.ipynb import name_in_workspace
 from easyfabric.operations.column_lineage import with_classifications
 from easyfabric.semantic.export import model_files
 from easyfabric.semantic.shapes import planned_shapes
@@ -32,8 +34,8 @@ class Deployment:
     notebook: Item
     pipelines: list[Item]
     models: list[Item]
-    # The names of the hooks that run from the workspace, and that users put there.
-    workspace_hooks: list[str]
+    # Each hook that runs from the workspace: its name there, and its file in the project, if any.
+    workspace_hooks: list[tuple[str, str]]
 
     @property
     def items(self) -> list[Item]:
@@ -57,23 +59,10 @@ def write_workspace(project: Project, folder: Path, warn: Callable[[object], Non
     name = re.sub(r"\W", "_", f"easyfabric_{config.environment or 'default'}")
     notebook = Item(NOTEBOOK, name, {"notebook-content.py": notebook_source(project, bundle, config.notebook_cores)})
     pipelines = items.pipelines(notebook, config.schedule)
-    deployment = Deployment(
-        lakehouse, locations, bundle, lakehouses, notebook, pipelines, models, _workspace_hooks(project)
-    )
+    hooks = sorted({(name_in_workspace(hook), hook.path) for hook in workspace_hooks(project)})
+    deployment = Deployment(lakehouse, locations, bundle, lakehouses, notebook, pipelines, models, hooks)
     write_items(folder, deployment.items, deployment.description, [*bundle.files.values()])
     return deployment
-
-
-def _workspace_hooks(project: Project) -> list[str]:
-    layers = [
-        settings
-        for table in project.objects
-        for layer, settings in (("Bronze", table.bronze), ("Silver", table.silver))
-        if table.is_active and layer in table.layers
-    ]
-    hooks = [hook for each in layers for hook in (each.pre, each.mid, each.post, each.replacement) if hook]
-    paths = {hook.path or hook.name for hook in hooks if not hook.path.endswith(".py")}
-    return sorted({PurePosixPath(path).name.removesuffix(".ipynb") for path in paths})
 
 
 def _semantic_models(

@@ -4,13 +4,13 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from easyfabric.metadata.keys import DEFAULTS
 from easyfabric.metadata.model import Layer, Notebook, TableObject
 from easyfabric.metadata.shaping import running_settings, shaping_settings
+from easyfabric.notebooks.ipynb import code_cells
 
 _HEADING = "Settings:"
 _COMMENT = re.compile(rf"^(?:#|--)\n(?:#|--) {_HEADING}\n(?:(?:#|--)  .*\n)*", re.MULTILINE)
@@ -69,11 +69,8 @@ def _notebooks(table: TableObject, layer: Layer) -> dict[str, Notebook]:
 def _code_digest(path: Path) -> str:
     """Return a digest that git's line endings and a notebook's saved outputs do not change."""
     content = path.read_bytes().replace(b"\r\n", b"\n")
-    if path.suffix == ".ipynb":
-        # A damaged notebook is reported when it runs, so it is not refused here.
-        with suppress(ValueError, LookupError, TypeError):
-            cells = [cell for cell in json.loads(content)["cells"] if cell["cell_type"] == "code"]
-            content = json.dumps(["".join(cell["source"]) for cell in cells]).encode()
+    if path.suffix == ".ipynb" and (cells := code_cells(content)) is not None:
+        content = json.dumps(cells).encode()
     return f"sha256 {hashlib.sha256(content).hexdigest()[:16]}"
 
 

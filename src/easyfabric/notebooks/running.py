@@ -10,17 +10,18 @@ import subprocess
 import sys
 import tempfile
 import threading
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import IO
 
 from easyfabric.errors import NotebookFailed
-from easyfabric.fabric_runtime import notebookutils
+from easyfabric.fabric_runtime import notebookutils, runs_from_bundle
 from easyfabric.lake.lakehouse import Lakehouse
 from easyfabric.metadata import expand_variables
 from easyfabric.metadata.confidential import Disclosure, disclosure_of
 from easyfabric.metadata.layout import files_path
 from easyfabric.metadata.model import LAYERS, Config, Notebook, TableObject
 from easyfabric.metadata.targets import target_variables
+from easyfabric.notebooks.ipynb import name_in_workspace, needs_workspace
 from easyfabric.runlog.identity import current_run_id
 
 MAX_OUTPUT_BYTES = 1_000_000
@@ -58,7 +59,8 @@ def run_notebook(
         **({"easyfabric_env": config.environment} if config.environment else {}),
     }
     title = f"The {notebook_type} notebook {notebook.path or notebook.name} of {table.name}"
-    if not notebook.path.endswith(".py") and notebookutils():
+    runs_here = not needs_workspace(notebook, config.root) if runs_from_bundle() else notebook.path.endswith(".py")
+    if not runs_here and notebookutils():
         return _run_in_fabric(notebook, parameters, title, disclosure)
     path = config.root / notebook.path
     if not path.is_file():
@@ -162,8 +164,7 @@ def _tail(output: str, disclosure: Disclosure) -> str:
 
 
 def _run_in_fabric(notebook: Notebook, parameters: dict[str, str], title: str, disclosure: Disclosure) -> str:
-    # A workspace knows its notebooks by their bare names.
-    name = PurePosixPath(notebook.path or notebook.name).name.removesuffix(".ipynb")
+    name = name_in_workspace(notebook)
     timeout = math.ceil(notebook.timeout or _FABRIC_NO_TIMEOUT)
     try:
         # Without this, Fabric refuses a notebook whose default lakehouse is not its caller's.
