@@ -120,9 +120,17 @@ def test_an_easyfabric_repository_gets_a_dbt_project_and_no_config(project, tmp_
     (tmp_path / "dp/Dataplatform/DP").mkdir(parents=True)
     (tmp_path / "dp/Dataplatform/DP/dp.dev.yaml").touch()
     assert project.command("init", tmp_path / "dp").exit_code == 4
-    assert project.command("init", tmp_path / "dp", "--existing").exit_code == 0
+    joined = project.command("init", tmp_path / "dp", "--existing")
+    assert (joined.exit_code, joined.stderr) == (0, "") and "where NAME is dev" in joined.stdout
     assert (tmp_path / "dp/dbt_project.yml").exists()
     assert not (tmp_path / "dp/metadata").exists()
+
+
+def test_warn_error_beside_the_project_s_own_options_is_refused_with_their_place(project):
+    settings = yaml.safe_load((project.root / "dbt_project.yml").read_text())
+    project.write("dbt_project.yml", settings | {"flags": {"warn_error_options": {"silence": ["NoNodesSelected"]}}})
+    run = project.easyfabric("build", "--warn-error")
+    assert run.code == 2 and "under flags in dbt_project.yml" in run.output
 
 
 def test_the_root_profile_follows_the_original_unless_it_is_the_user_s(project, tmp_path):

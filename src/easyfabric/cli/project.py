@@ -12,6 +12,12 @@ from easyfabric.cli.target import use_target
 from easyfabric.errors import EasyFabricError
 from easyfabric.wording import counted
 
+_FIRST_SOURCE = """\
+Describe your first source there:
+  files       easyfabric scaffold FILE_OR_FOLDER
+  a database  easyfabric scaffold '${DATABASE_URL}' --connection NAME
+  an API      write metadata/Connections/NAME.yaml, then: easyfabric scaffold --connection NAME --table PATH"""
+
 
 @click.command()
 @click.argument("directory", type=click.Path(file_okay=False, path_type=Path), required=False)
@@ -39,13 +45,13 @@ def init(directory: Path | None, empty: bool, existing: bool) -> None:
         raise click.UsageError("Missing argument 'DIRECTORY'.")
     create_project(directory, sample=not empty)
     _generate(directory.resolve(), check=False, quiet=True)
-    click.echo(f"Made a project in {directory}. Run `easyfabric {'scaffold FILE' if empty else 'build'}` there.")
+    click.echo(f"Made a project in {directory}. {_FIRST_SOURCE if empty else 'Run `easyfabric build` there.'}")
 
 
 def _join(root: Path) -> None:
     from easyfabric.generator.existing_project import join_project
     from easyfabric.generator.new_project import create_project
-    from easyfabric.metadata.layout import easyfabric_folder
+    from easyfabric.metadata.layout import easyfabric_folder, environment_names
 
     if (root / "dbt_project.yml").is_file():
         click.echo("\n".join(join_project(root)) or "The project has all that it needs.")
@@ -58,6 +64,8 @@ def _join(root: Path) -> None:
         )
     click.echo("Generating our macros in macros/, and models in models/bronze, models/silver and models/monitoring.")
     _generate(root, check=False)
+    if environments := " or ".join(sorted(environment_names(root))):
+        click.echo(f"Next, run `easyfabric build --target NAME`, where NAME is {environments}.")
 
 
 @click.command()
@@ -150,7 +158,7 @@ def build(dbt_arguments: tuple[str, ...]) -> None:
     is_dry = "--empty" in dbt_arguments or _option(dbt_arguments, "--sample")
     failures = FailureLog(root, target, is_wanted=not is_dry)
     try:
-        _generate(root, check=False, quiet=True)
+        _generate(root, check=False, quiet=True, will_load=True)
     except EasyFabricError as error:
         failures.write_own_error(error)
         raise
@@ -166,11 +174,24 @@ def build(dbt_arguments: tuple[str, ...]) -> None:
     from dbt.cli.main import cli as dbt
 
     try:
+        _require_one_warning_policy(root, dbt_arguments)
         dbt.main(arguments, prog_name="dbt", obj={"callbacks": [failures]}, standalone_mode=False)
     except click.UsageError as error:
         # dbt sends no event for arguments that it refuses.
         failures.write_dbt_error(error.format_message())
         raise
+
+
+def _require_one_warning_policy(root: Path, arguments: Sequence[str]) -> None:
+    """dbt refuses this pair with a traceback, and without saying where the options are set."""
+    from easyfabric.metadata.dbt_files import as_mapping, read_yaml
+
+    flags = as_mapping(read_yaml(root / "dbt_project.yml").get("flags"))
+    if "--warn-error" in arguments and (flags.get("warn_error_options") or _option(arguments, "--warn-error-options")):
+        raise click.UsageError(
+            "dbt does not take --warn-error together with --warn-error-options, or with warn_error_options under "
+            "flags in dbt_project.yml. Remove those options, or leave out --warn-error and add `error: all` to them."
+        )
 
 
 def _option(arguments: Sequence[str], name: str, short: str | None = None) -> str | None:
@@ -186,16 +207,19 @@ def _option(arguments: Sequence[str], name: str, short: str | None = None) -> st
     return value
 
 
-def _rendered(root: Path) -> dict[str, str]:
+def _rendered(root: Path, *, will_load: bool = False) -> dict[str, str]:
     """Return the generated files, or raise one error with the mistakes in the YAML and in its expressions."""
     from easyfabric import generator
     from easyfabric.errors import MetadataError
     from easyfabric.generator.hooks import hook_warnings
     from easyfabric.metadata import read_project
+    from easyfabric.metadata.environments import NO_ENVIRONMENT
 
     project, problems = read_project(root)
     for warning in (*project.warnings, *hook_warnings(root), *(() if problems else generator.gold_warnings(project))):
-        click.echo(f"Warning: {warning}", err=True)
+        # The generated files are the same in every environment.
+        if will_load or not warning.message.startswith(NO_ENVIRONMENT):
+            click.echo(f"Warning: {warning}", err=True)
     try:
         files = generator.render(project)
     except MetadataError as error:
@@ -205,10 +229,10 @@ def _rendered(root: Path) -> dict[str, str]:
     return files
 
 
-def _generate(root: Path, *, check: bool, quiet: bool = False) -> None:
+def _generate(root: Path, *, check: bool, quiet: bool = False, will_load: bool = False) -> None:
     from easyfabric import generator
 
-    changes = generator.pending_changes(root, _rendered(root))
+    changes = generator.pending_changes(root, _rendered(root, will_load=will_load))
     if check and changes:
         click.echo("\n".join(["Out of date:", *changes.paths, "Run `easyfabric generate`."]), err=True)
         sys.exit(exits.FAILED)

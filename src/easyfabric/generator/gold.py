@@ -21,7 +21,7 @@ def gold_warnings(project: Project) -> list[Problem]:
         aliases = [alias.lower() for alias in _ALIAS.findall(text)]
         if file.suffix in (".yml", ".yaml"):
             aliased_in_yaml.update(aliases)
-        elif file.suffix in (".sql", ".py") and not re.search(r"""["']ephemeral["']""", text):
+        elif file.suffix in (".sql", ".py") and not re.search(r"""["']ephemeral["']|enabled *= *[Ff]alse""", text):
             built[next(iter(aliases), file.stem.lower())] = found.relative_to(root).as_posix()
     listed = {table.name: table.place for model in project.models for table in model.tables}
     unbuilt = [

@@ -19,6 +19,7 @@ from easyfabric.metadata.targets import select_environment
 
 # Names a folder that replaces every layer, for a dry run that must reach no stored table.
 EMPTY_LAKEHOUSE = "EASYFABRIC_EMPTY_LAKEHOUSE"
+NO_ENVIRONMENT = "No environment is selected"
 
 _EASYFABRIC_DEFAULTS = {"ColumnNamesToLower": True, "ColumnNamesAutoFix": True}
 # Objects inherit these keys, so they end up in the generated files.
@@ -57,7 +58,7 @@ def read_settings(
     if selected is None and environments and None not in sections:
         findings.warn(
             Place(shown),
-            "No environment is selected, so the tables are those in EASYFABRIC_LAKEHOUSE or lakehouse/. "
+            f"{NO_ENVIRONMENT}, so the tables are those in EASYFABRIC_LAKEHOUSE or lakehouse/. "
             f"Select {' or '.join(environments)} with EASYFABRIC_ENV or --target.",
         )
     own = environments[selected] if selected else None
