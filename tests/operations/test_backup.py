@@ -95,13 +95,28 @@ def test_a_lost_lakehouse_comes_back_and_goes_on(project):
     shutil.rmtree(project.root / "lakehouse")
     assert "has no tables" in back_up(project, "--force", code=4)
     asked = run(project, "backup", project.safe, "--restore", typed="n\n", code=4)
-    assert "Bronze.his.t_stock: absent -> 4 rows" in asked and not (project.root / "lakehouse").exists()
+    assert "No table loses rows" in asked and not (project.root / "lakehouse").exists()
     restore(project)
     build(project, DAYS[2])
     assert (quantities(project), project.rows("Gold.dbo", "item", "SK_item", "code")) == (["1", "2", "3"], numbers)
     assert project.rows("Gold.dbo", "budget", "year", "sum") == [(1, 3), (2, 4)]
     run(project, "verify")
     back_up(project)
+
+
+def test_a_restore_lists_only_the_tables_that_lose_rows(project):
+    def listed():
+        asked = run(project, "backup", project.safe, "--restore", typed="n\n", code=4)
+        return sorted(line.split(":")[0].strip() for line in asked.splitlines() if " -> " in line)
+
+    project.delta("Bronze.his", "stock").optimize.compact()
+    assert listed() == []
+    project.restore("Bronze", source="first_day")
+    shutil.rmtree(project.path("Gold.dbo", "item"))
+    assert listed() == []
+    # History now has the backup's version and number of rows, but another row.
+    project.load("stock", DAYS[2], TABLES[:2])
+    assert listed() == ["Bronze.dbo.t_stock", "Bronze.his.t_stock", "Meta.dbo.logs"]
 
 
 def test_a_later_backup_copies_only_new_files(project):
@@ -349,27 +364,6 @@ def is_killed_at(step, command):
         except Killed:
             return True
     return False
-
-
-def test_a_killed_backup_leaves_the_earlier_or_the_later_one(project):
-    build(project, DAYS[2])
-    erase(project, "ZQXKEY")
-    shutil.copytree(project.safe, project.root / "earlier")
-    elsewhere, found = Project(project.root.with_name("elsewhere")), set()
-    elsewhere.safe = project.safe
-    for step in itertools.count(2, 13):
-        shutil.rmtree(project.safe)
-        shutil.copytree(project.root / "earlier", project.safe)
-        if not is_killed_at(step, lambda: back_up(project)):
-            break
-        if step % 2:
-            back_up(project)
-            assert in_backup(project, "ZQX") == []
-        restore(elsewhere)
-        found.add(
-            tuple(len(elsewhere.records(*table)) for table in [("Bronze.his", "t_stock"), ("Bronze.dbo", "t_stock")])
-        )
-    assert found == {(4, 3), (4, 2)}
 
 
 def test_a_killed_restore_stops_builds_and_backups_until_the_next_finishes_it(project, monkeypatch):

@@ -36,8 +36,9 @@ def backup(destination: str, restore: bool, yes: bool, force: bool) -> None:
     if restore:
         with progress("Reading the backup"):
             plan = plan_restore(Lakehouse(project.config), destination, force=force)
-        heading = f"This puts back the backup of {plan.record.taken_at}. What these tables gained since is lost:"
-        click.echo("\n  ".join([heading, *plan.lines]))
+        click.echo(f"This puts back {counted(len(plan.tables), 'table')} from the backup of {plan.record.taken_at}.")
+        heading = "What these tables gained since is lost:" if plan.losses else "No table loses rows."
+        click.echo("\n".join(["\n  ".join([heading, *plan.losses]), *plan.notes]))
         confirm(yes)
         with progress("Restoring"):
             plan.carry_out()

@@ -247,6 +247,10 @@ class Snapshot:
         files = sorted((file.path, file.size, file.deletion_vector or "") for file in self.files)
         return Position(commit, fingerprint(str(self.stored.metadata.id), self.epoch, files))
 
+    def kept_rows_since(self, version: int) -> bool:
+        """Return whether every later commit says that it changed no row, as a compaction does."""
+        return all(_keeps_rows(self._commit_info(later)) for later in range(version + 1, self.version + 1))
+
     def only_grew_since(self, position: Position | None) -> bool:
         """Return whether every row that a step read at `position` is still there, unchanged."""
         if position is None or position.epoch != self.position.epoch:

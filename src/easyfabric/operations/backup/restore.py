@@ -29,7 +29,9 @@ class Restore:
     # What the lakehouse has that is damaged, and that a build or the backup's lists give again.
     damaged_tables: Sequence[Table]
     damaged_lists: Sequence[Table]
-    lines: Sequence[str]
+    # A line for each table that has, or may have, rows that the backup lacks.
+    losses: Sequence[str]
+    notes: Sequence[str]
 
     def carry_out(self) -> None:
         lakehouse, mark = self.lakehouse, f"{self.backup.backup}\n".encode()
@@ -91,27 +93,39 @@ def plan_restore(lakehouse: Lakehouse, location: str, *, force: bool) -> Restore
             "\n  ".join([f"The backup in {backup.backup} is damaged:", *faults])
             + "\nNothing was changed. To restore its other tables, add --force."
         )
-    lines = [_describe(lakehouse.table_at(path), files.snapshot) for path, files in tables.items()]
-    damaged = [table for table in map(lakehouse.table_at, record.rebuilt) if _present_state(table) == "damaged"]
+    losses = [loss for path, files in tables.items() if (loss := _loss(lakehouse.table_at(path), files))]
+    damaged = [table for table in map(lakehouse.table_at, record.rebuilt) if _present(table) == "damaged"]
     damaged_lists = damaged_copies(lakehouse)
-    lines += [f"{table.name}: damaged, and is removed for the next build to make again" for table in damaged]
-    lines += [f"{table.name}: damaged, and is made again from the list's other copies" for table in damaged_lists]
-    lines += [f"Not restored: {fault}" for fault in faults]
-    return Restore(lakehouse, backup, record, tables, damaged, damaged_lists, lines)
+    notes = [f"{table.name}: damaged, and is removed for the next build to make again" for table in damaged]
+    notes += [f"{table.name}: damaged, and is made again from the list's other copies" for table in damaged_lists]
+    notes += [f"Not restored: {fault}" for fault in faults]
+    return Restore(lakehouse, backup, record, tables, damaged, damaged_lists, losses, notes)
 
 
-def _describe(table: Table, copy: Snapshot) -> str:
-    return f"{table.name}: {_present_state(table)} -> {_rows(copy)}"
+def _loss(table: Table, copy: mirror.TableFiles) -> str | None:
+    present = _present(table)
+    if isinstance(present, mirror.TableFiles):
+        present = _rows(present.snapshot) if _has_gained(present, copy) else None
+    return present and f"{table.name}: {present} -> {_rows(copy.snapshot)}"
 
 
-def _present_state(table: Table) -> str:
+def _has_gained(present: mirror.TableFiles, copy: mirror.TableFiles) -> bool:
+    # Versions and row counts can repeat after a restore, so only an equal commit shows a common past.
+    shared = min(present.snapshot.version, copy.snapshot.version)
+    if (commit := present.commit(shared)) is None or commit != copy.commit(shared):
+        return True
+    has_same_files = present.snapshot.deleted_rows == copy.snapshot.deleted_rows
+    return not (has_same_files or present.snapshot.kept_rows_since(shared))
+
+
+def _present(table: Table) -> mirror.TableFiles | str | None:
+    """Return the table's files, or why they cannot be told, or None where there is no table."""
     try:
-        files = mirror.table_files(table)
+        return mirror.table_files(table)
     except DamagedTable:
         return "damaged"
     except mirror.DataElsewhere:
         return "a shallow clone"
-    return _rows(files.snapshot) if files else "absent"
 
 
 def _rows(table: Snapshot) -> str:
