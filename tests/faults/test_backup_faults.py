@@ -1,6 +1,6 @@
 """A backup or a restore that is killed loses nothing, and running it again finishes it.
 
-Each test kills at a few of the command's writes. FAULT_ROUNDS asks for them all.
+Each test kills at one of the command's writes. FAULT_ROUNDS asks for them all.
 """
 
 import os
@@ -58,7 +58,7 @@ def killed_copies(original, options, folder):
         return project, output
 
     points = range(attempt()[1].count("boundary\n"))
-    for point in points if os.environ.get("FAULT_ROUNDS") else random.Random(1).sample(points, 2):
+    for point in points if os.environ.get("FAULT_ROUNDS") else [random.Random(0).choice(points)]:
         print(f"Killed at {point} of {len(points)}")
         yield attempt("--die-at", point)[0]
 

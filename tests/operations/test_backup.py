@@ -366,6 +366,27 @@ def is_killed_at(step, command):
     return False
 
 
+def test_a_killed_backup_leaves_the_earlier_or_the_later_one(project):
+    build(project, DAYS[2])
+    erase(project, "ZQXKEY")
+    shutil.copytree(project.safe, project.root / "earlier")
+    elsewhere, found = Project(project.root.with_name("elsewhere")), set()
+    elsewhere.safe = project.safe
+    for step in itertools.count(2, 13):
+        shutil.rmtree(project.safe)
+        shutil.copytree(project.root / "earlier", project.safe)
+        if not is_killed_at(step, lambda: back_up(project)):
+            break
+        if step % 2:
+            back_up(project)
+            assert in_backup(project, "ZQX") == []
+        restore(elsewhere)
+        found.add(
+            tuple(len(elsewhere.records(*table)) for table in [("Bronze.his", "t_stock"), ("Bronze.dbo", "t_stock")])
+        )
+    assert found == {(4, 3), (4, 2)}
+
+
 def test_a_killed_restore_stops_builds_and_backups_until_the_next_finishes_it(project, monkeypatch):
     project.load("stock", DAYS[2], TABLES[:2])
     replace_log = mirror.replace_log
