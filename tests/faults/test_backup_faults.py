@@ -1,6 +1,7 @@
 """A backup or a restore that is killed loses nothing, and running it again finishes it.
 
-Each test kills at one of the command's writes. FAULT_ROUNDS asks for them all.
+Each test kills at one of the command's writes. FAULT_ROUNDS asks for them all, and also for a first backup and a
+restore of a lakehouse that was lost.
 """
 
 import os
@@ -10,6 +11,7 @@ import signal
 from types import SimpleNamespace
 
 import pytest
+from interruptions import some_of
 from projects import REPOSITORY, TABLES, Project
 from traces import files_holding
 
@@ -83,22 +85,17 @@ def verified(project):
     return restored
 
 
-def test_a_killed_first_backup(days, tmp_path):
-    for project in killed_copies(days[0], BACK_UP, tmp_path / "killed"):
-        assert restored_elsewhere(project) in (None, bronze(days[0]))
+@pytest.mark.parametrize("day", some_of([1, 0], 2))
+def test_a_killed_backup(days, tmp_path, day):
+    earlier, later = bronze(days[0]) if day else None, bronze(days[day])
+    for project in killed_copies(days[day], BACK_UP, tmp_path / "killed"):
+        assert restored_elsewhere(project) in (earlier, later)
         run(project, *backup(project, BACK_UP))
-        assert restored_elsewhere(project) == bronze(days[0])
+        assert restored_elsewhere(project) == later
+        assert bool(files_holding(SimpleNamespace(root=project.root / "safe"), "ZQX")) == (day == 0)
 
 
-def test_a_killed_later_backup(days, tmp_path):
-    for project in killed_copies(days[1], BACK_UP, tmp_path / "killed"):
-        assert restored_elsewhere(project) in map(bronze, days)
-        run(project, *backup(project, BACK_UP))
-        assert restored_elsewhere(project) == bronze(days[1])
-        assert files_holding(SimpleNamespace(root=project.root / "safe"), "ZQX") == []
-
-
-@pytest.mark.parametrize("is_lost", [False, True])
+@pytest.mark.parametrize("is_lost", some_of([False, True], 2))
 def test_a_killed_restore(days, tmp_path, is_lost):
     original = Project(shutil.copytree(days[1].root, tmp_path / "original"))
     if is_lost:
