@@ -55,7 +55,8 @@ class Shell:
         self._programs.mkdir()
         self.stand_ins = {}
         path = os.pathsep.join([str(self._programs), str(Path(sys.executable).parent), os.environ["PATH"]])
-        self.environment = os.environ | {"PATH": path}
+        # A table leaves out the columns that do not fit the terminal.
+        self.environment = os.environ | {"PATH": path, "COLUMNS": "200"}
         for role in ("AUTHOR", "COMMITTER"):
             self.environment |= {f"GIT_{role}_NAME": "test", f"GIT_{role}_EMAIL": "test@localhost"}
 

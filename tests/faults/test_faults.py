@@ -20,7 +20,7 @@ from deltalake import DeltaTable
 from projects import REPOSITORY, STAMP, TABLES, Project, column
 
 from easyfabric.errors import DeliveryRefused
-from easyfabric.load.delivery import reading
+from easyfabric.load.delivery import staged_parts
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs signals and resource limits")
 
@@ -216,7 +216,7 @@ def test_a_landing_model_that_runs_twice(attempt):
 
 def test_a_file_that_is_replaced_while_it_is_read(attempt, monkeypatch):
     with attempt(1) as project, monkeypatch.context() as patch:
-        stage = reading.stage
+        stage = staged_parts.stage
 
         def stage_and_replace(*arguments):
             staged = stage(*arguments)
@@ -224,7 +224,7 @@ def test_a_file_that_is_replaced_while_it_is_read(attempt, monkeypatch):
             return staged
 
         project.deliver("stock", "id,qty,bin\n1,1,half a file\n")
-        patch.setattr(reading, "stage", stage_and_replace)
+        patch.setattr(staged_parts, "stage", stage_and_replace)
         with pytest.raises(DeliveryRefused, match="replaced"):
             project.load("stock")
 

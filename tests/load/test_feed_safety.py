@@ -2,6 +2,7 @@
 
 import json
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 from feeds import BY_ROW, EVENTS, FEED, TOGETHER, csv, history, load
@@ -255,7 +256,7 @@ def test_a_builds_files_share_the_time_since_the_last_load(project, monkeypatch)
 def test_a_load_waits_for_a_few_seconds(project, monkeypatch):
     moment, waits = stamps.now(), []
     monkeypatch.setattr(stamps, "now", lambda: moment)
-    monkeypatch.setattr(stamp_limit.time, "sleep", waits.append)
+    monkeypatch.setattr(stamp_limit, "time", SimpleNamespace(time=stamp_limit.time.time, sleep=waits.append))
     project.define("stock", EVENTS, **FEED)
     load(project, {"1.csv": busy(0, 1)})
     load(project, {"2.csv": busy(1, 310)})
