@@ -68,7 +68,7 @@ def test_scaffold_from_a_first_read_and_its_update(project, served):
     result = project.command("scaffold", "--connection=shop", "--table=orders.json")
     assert result.exit_code == 0, result.output
     table = yaml.safe_load((project.root / "metadata/Objects/shop/orders.yaml").read_text())["Table"]
-    assert table["JsonPath"] == "$.rows"
+    assert table["JsonPath"] == "$.rows" and "NullValues" not in table
     assert [(own["SourceColumn"], own.get("IsPrimaryKey")) for own in table["Columns"]] == [
         ("id", True),
         ("total", None),

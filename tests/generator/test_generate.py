@@ -65,6 +65,9 @@ def test_gold_models_and_model_yaml_are_held_against_each_other(project):
     project.write("models/gold/other.sql", "{{ config(alias='Both') }} select 1")
     warnings = project.command("generate").stderr.lower()
     assert ("unbuilt" in warnings, "unlisted" in warnings, "both" in warnings) == (True, True, False)
+    assert "add the line `- table: {name: unlisted}`" in warnings
+    project.write("metadata/Models/Sales/model.yaml", "- Table: {Name: both}\n- Table: {Name: unlisted}\n")
+    assert not project.command("generate").stderr
 
 
 def test_init_overwrites_nothing(project):

@@ -9,6 +9,7 @@ from projects import SKU_AND_QTY, column
 
 from easyfabric.errors import EasyFabricError
 from easyfabric.report.summary import Summary
+from easyfabric.report.verdict import Finding
 
 HEADER = "sku,qty\n"
 
@@ -111,6 +112,13 @@ def test_a_restore_of_several_objects_is_one_finding(project, monkeypatch):
     warned = [row["message"] for row in project.records("Meta.dbo", "logs") if row["log_category"] == "Recovery"]
     restore, other = Summary(warnings=["Another.", *warned]).distinct_warnings
     assert (restore.startswith("12 tables were put back"), other) == (True, "Another.")
+
+
+def test_a_build_cuts_a_long_error_but_not_the_command_for_a_tests_rows():
+    name = "accepted_values_" * 10
+    test = Finding("test_failed", f"{name}: the test found 1 row. `dbt show --select {name}` shows the rows.")
+    model, shown = Summary(findings=[Finding("failed", name * 2), test]).lines
+    assert model.endswith("...") and f"`dbt show --select {name}`" in shown
 
 
 def test_a_build_ends_with_what_changed_and_what_needs_attention(project):

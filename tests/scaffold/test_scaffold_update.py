@@ -199,6 +199,7 @@ def test_a_cursor_object_gets_the_new_column_of_old_rows(project):
     project.write("models/gold/olds.sql", "select old from {{ ref('silver_dbo_t_shop') }}")
     output = update(project, "shop")
     assert "SourceAliases" in output and "read it: 'models/gold/olds.sql'" in output
+    assert "CHECK: 'old' went and 'tier' came." in output and "marked CHECK, then run" in output
     project.load("shop")
     assert project.rows("Silver.dbo", "shop", "sku", "tier") == [("A", "gold"), ("B", "gold")]
     assert project.history("shop", "old")[0] == [("+", "x"), ("+", "y")]

@@ -31,7 +31,10 @@ def gold_warnings(project: Project) -> list[Problem]:
     ]
     unlisted = [
         Problem(
-            Place(path), f"No model.yaml lists {name}, so the sweep does not count it. Add it under metadata/Models."
+            Place(path),
+            f"Gold.dbo.{name} will be built, but its rows are not counted, so `check` cannot tell if it shrinks. "
+            f"To have them counted, add the line `- Table: {{Name: {name}}}` to a model.yaml, such as "
+            "metadata/Models/Sales/model.yaml.",
         )
         for name, path in built.items()
         if name not in listed and not aliased_in_yaml

@@ -34,7 +34,9 @@ class Summary:
         """Marked lines come last, where they stay on the screen. Show `distinct_warnings` next, and then `totals`."""
         listed = [each for each in self.objects if each.is_marked or each.status == "loaded"]
         lines = status_lines(sorted(listed, key=lambda each: (each.is_marked, each.object)))
-        return [*lines, *(f"{MARK} {one_line(str(finding))}" for finding in self.findings)]
+        # A test's line ends in the command that shows its rows, which is of no use if it is cut.
+        texts = [text if "`dbt show " in text else one_line(text) for text in map(str, self.findings)]
+        return [*lines, *(f"{MARK} {text}" for text in texts)]
 
     @property
     def distinct_warnings(self) -> list[str]:

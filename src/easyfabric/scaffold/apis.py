@@ -151,6 +151,8 @@ class _Api:
             if not is_whole:
                 notes.append(review_note(f"The columns, types and key are those of the first {rows.count:,} rows."))
             draft = draft_object(rows, parts, inherited, [*notes, *parts[0].notes])
+        if draft.settings["NullValues"] == inherited["NullValues"]:
+            del draft.settings["NullValues"]
         table = CatalogTable(None, path, False, [CatalogColumn(each.name, None, False) for each in draft.columns])
         found_path = {"JsonPath": rows_path} if rows_path and not known_path else {}
         return NewObject(table, name, {"SourceTable": path, **found_path}, draft)

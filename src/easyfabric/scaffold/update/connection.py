@@ -19,13 +19,14 @@ from easyfabric.scaffold.catalog_objects import Catalog, describe_columns, match
 from easyfabric.scaffold.databases import database_catalog
 from easyfabric.scaffold.drafting.draft import Draft
 from easyfabric.scaffold.drafting.protection import protect
+from easyfabric.scaffold.notes import review_note
 from easyfabric.scaffold.output.writer import Writer
 from easyfabric.scaffold.output.yaml_text import column_entries
 from easyfabric.scaffold.update.changes import Changes, Comparison
 from easyfabric.scaffold.update.folders import add_new_files, delta_entry
 from easyfabric.scaffold.update.object_file import ObjectFile
 from easyfabric.sources.connections.delta import open_source_table
-from easyfabric.sources.model import shown
+from easyfabric.sources.model import listed, shown
 
 
 def update_connection(writer: Writer, name: str, wanted: Sequence[str]) -> None:
@@ -98,10 +99,17 @@ def _apply(
         for own in (entry.settings for entry in added):
             inactive = ", left inactive" if own.get("IsActive") is False else ""
             writer.listener.done(f"  {shown(own['SourceColumn'])} is new: {own['SourceDataType']}{inactive}")
+        gone = [index for index, own in changes.settings.items() if own.keys() & {"IsActive", "IsOptional"}]
+        if added and gone:
+            old = listed([settings["Columns"][index]["SourceColumn"] for index in gone])
+            draft.notes.append(
+                review_note(
+                    f"{old} went and {listed([entry.settings['SourceColumn'] for entry in added])} came. If a column "
+                    "was renamed, this edit starts it anew without its past. In that case undo the edit before you "
+                    "build, and list the new name under the old column's SourceAliases."
+                )
+            )
         writer.report_notes(draft)
-        if added and any(own.keys() & {"IsActive", "IsOptional"} for own in changes.settings.values()):
-            advice = "list its name under the old one's SourceAliases instead, before the next build."
-            writer.listener.review_note(f"If a new column is an old one renamed, {advice}")
         file.edit(changes.settings, added)
         writer.checked(place, writer.root / place, file.text)
         if not writer.only_checks:
