@@ -51,16 +51,6 @@ def test_rejects_stand_through_an_idle_build_until_the_rows_are_corrected(projec
     assert verdict(project) == [{}, {}]
 
 
-@pytest.mark.parametrize(("other", "kinds"), [("quarantine", ["quarantined"]), ("setnull", ["rejects", "quarantined"])])
-def test_a_quarantined_row_gives_one_warning(project, other, kinds):
-    rules = [{"Name": "positive", "Condition": "qty > 0", "Action": "quarantine"}]
-    project.define("stock", Expectations=rules, ConversionViolationAction=other)
-    project.load("stock", rows(1, 3, "0") + "P9,many\n")
-    findings, warnings = verdict(project)
-    assert (findings, list(warnings)) == ({}, kinds)
-    assert "column qty (1), rule positive (1)" in warnings[kinds[0]]
-
-
 def test_a_rollback_is_not_taken_for_a_killed_build(project):
     project.define("stock")
     project.load("stock", rows(0, 1))

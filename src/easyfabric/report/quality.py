@@ -71,11 +71,9 @@ select * from latest where quarantined_keys > 0 order by objectname
 def quality_findings(con: DuckDBPyConnection, criteria: Criteria, tests: Container[str] | None) -> Iterator[Graded]:
     """`tests` has the digests of today's tests, where those may differ from the ones that dbt last logged."""
     yield from result_findings(con, tests)
-    conversions = {load["objectname"]: load for load in rows(con, _LATEST_CONVERSIONS)}
-    quarantines = {load["objectname"]: load for load in rows(con, _QUARANTINES)}
-    for name, load in conversions.items():
+    for load in rows(con, _LATEST_CONVERSIONS):
         if _is_loaded_to_silver(load, criteria):
-            yield from _rejects(load, criteria, has_quarantine=name in quarantines)
+            yield from _rejects(load, criteria)
     for load in rows(con, _MISSED_EVENTS):
         if load["objectname"] in criteria.objects and load["feed_gap"]:
             message = (
@@ -91,15 +89,13 @@ def quality_findings(con: DuckDBPyConnection, criteria: Criteria, tests: Contain
                 "correct the feed's order, as with another column in SequenceBy."
             )
             yield Finding.about(load, "late_events", message), False
-    for name, load in quarantines.items():
+    for load in rows(con, _QUARANTINES):
         if _is_loaded_to_silver(load, criteria):
             absent = load["quarantined"]
             message = (
                 f"{counted(load['quarantined_keys'], 'live row')} in quarantine: {absent:,} absent from Silver, "
                 f"{load['quarantined_keys'] - absent:,} at their last good version. Meta.dbo.rejects lists them."
             )
-            if name in conversions and (causes := _causes(conversions[name])):
-                message += f" The latest load's rejects: {causes}."
             yield Finding.about(load, "quarantined", message), False
 
 
@@ -133,27 +129,20 @@ def result_findings(con: DuckDBPyConnection, tests: Container[str] | None) -> It
         yield Finding.about(result, kind, message), fails
 
 
-def _causes(load: Row) -> str:
-    causes = [f"column {name} ({count:,})" for name, count in json.loads(load["failed_columns"] or "{}").items()]
-    rules = [rule for rule in load["broken_rules"] or () if rule["action"] != "warn"]
-    return ", ".join(causes + [f"rule {rule['name']} ({rule['rows']:,})" for rule in rules])
-
-
-def _rejects(load: Row, criteria: Criteria, *, has_quarantine: bool) -> Iterator[Graded]:
+def _rejects(load: Row, criteria: Criteria) -> Iterator[Graded]:
     new, lost = load["new_live"], load["new_live_rejected"]
+    causes = [f"column {name} ({count:,})" for name, count in json.loads(load["failed_columns"] or "{}").items()]
     for rule in load["broken_rules"] or ():
         if rule["action"] == "warn":
             message = f"{rule['name']} is broken by {rule['rows']:,} of {counted(new, 'new row')}, which were loaded."
             yield Finding.about(load, "rule_broken", message), False
+        else:
+            causes.append(f"rule {rule['name']} ({rule['rows']:,})")
     if lost:
         percent = float(criteria.thresholds.get("row_count_reject_percent", 10))
         min_rows = float(criteria.thresholds.get("row_count_min_rows", 100))
         message = (
-            f"{lost:,} of {counted(new, 'new row')} lost a value or went into quarantine: {_causes(load)}. "
+            f"{lost:,} of {counted(new, 'new row')} lost a value or went into quarantine: {', '.join(causes)}. "
             "Meta.dbo.rejects lists them. Correct the source, or the type, format or rule."
         )
-        fails = new >= min_rows and 100 * lost > percent * new
-        actions = {column.on_conversion_failure for column in criteria.objects[load["objectname"]].columns}
-        # Otherwise the warning `quarantined` tells of the same rows.
-        if fails or "setnull" in actions or not has_quarantine:
-            yield Finding.about(load, "rejects", message), fails
+        yield Finding.about(load, "rejects", message), new >= min_rows and 100 * lost > percent * new
