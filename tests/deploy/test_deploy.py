@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import socket
+import subprocess
 import uuid
 from urllib.parse import parse_qs, urlsplit
 
@@ -170,9 +171,17 @@ def test_a_later_run_removes_only_its_own_files_and_no_lakehouse(with_model):
     assert "no Schedule" in deploy(with_model)
     files = written(with_model)
     assert all((with_model.root / path).read_text() == "mine" for path in theirs)
-    assert [sum(path.startswith(start) for path in files) for start in ("Stock.", "bundles/")] == [1, 1]
+    assert [sum(path.startswith(start) for path in files) for start in ("Stock.", "bundles/")] == [1, 2]
     assert {"Gold.Lakehouse/.platform", "Marts.Lakehouse/.platform"} <= files.keys()
     assert schedules(files, RUN) == []
+
+
+def test_git_takes_the_items_and_leaves_the_bundle(project):
+    deploy(project)
+    git = ["git", "-C", project.root / "out"]
+    subprocess.run([*git, "init", "--quiet"], check=True)
+    added = subprocess.check_output([*git, "add", "--all", "--dry-run"], text=True)
+    assert f"{NOTEBOOK}.Notebook/notebook-content.py" in added and "bundles/" not in added
 
 
 def test_someone_else_s_files_are_not_overwritten(project):

@@ -58,6 +58,8 @@ def write_bundle(project: Project, folder: Path) -> Bundle:
             **{f"project/{settings.name}/{name}": file for name, file in found.all.items()},
         }
         folder.mkdir(parents=True, exist_ok=True)
+        # The items beside this folder go into Git, and GitHub refuses a push with a file of over 100 MB.
+        (folder / ".gitignore").write_bytes(b"*\n")
         # It gets its name once it is whole.
         with tempfile.TemporaryDirectory(dir=folder, prefix=".") as aside:
             draft = Path(aside, ARCHIVE)
