@@ -9,6 +9,7 @@ SECRETS += " client_secret accesstoken refresh_token private_key pin_code cvv pw
 OTHERS = "password_changed_at password_expires has_password token_count token_id token_type next_page_token passenger"
 OTHERS += " secretary row_hash geohash basalt spin boarding_pass compass sort_key PasswordLastChanged max_tokens"
 PERSONAL = "email EmailAddress first_name surname phone MobilePhone BirthDate dob address2 postal_code customer_name"
+PERSONAL += " fax FaxNumber telefax"
 IMPERSONAL = "name product_name email_count email_sent_at address_id zip hostname microphone_id mac_address flip city"
 
 

@@ -238,5 +238,5 @@ def _generate(root: Path, *, check: bool, quiet: bool = False, will_load: bool =
         sys.exit(exits.FAILED)
     generator.apply(root, changes)
     if not quiet:
-        done = f"Wrote {len(changes.write)} files and removed {len(changes.remove)}."
+        done = f"Wrote {counted(len(changes.write), 'file')} and removed {len(changes.remove)}."
         click.echo(done if changes else "The generated files are up to date.")

@@ -189,9 +189,9 @@ def _connection_notes(drafts: Sequence[Draft], destination: Destination) -> list
     if cursor := next((column.name for column in columns if _CURSOR in column.notes), None):
         notes.append(
             review_note(
-                "Every load of this connection reads whole tables. Where a column rises whenever a row changes, its "
-                f"object can read only the changes, with LoadMode: cursor and, for one, CursorColumn: {cursor}. "
-                "A comment marks each likely column."
+                "Every load of this connection reads whole tables. To read only the changed rows of a large one, give "
+                "its object LoadMode: cursor and a column that rises with every change, such as "
+                f"CursorColumn: {cursor}. A comment marks each likely column."
             )
         )
     return notes

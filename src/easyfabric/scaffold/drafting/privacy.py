@@ -27,7 +27,7 @@ _SENSITIVE = _ending(
 )
 _RESTRICTED = _ending(
     r"(e mail|ip)( (address|adres|adresse))?|(first|last|middle|given|family|sur|full|maiden|nick|user|contact) name"
-    r"|(voor|achter)naam|(vor|nach)name|(\w*phone|telefoon|telefon|mobile|mobiel)( (number|no|nr|nummer))?"
+    r"|(voor|achter)naam|(vor|nach)name|(\w*phone|telefoon|telefon|mobile|mobiel|(tele)?fax)( (number|no|nr|nummer))?"
     r"|birth (date|day)|date of birth|dob|geboorte datum|geburts datum|gender|geslacht"
     r"|(?<!mac\s)(?<!web\s)address( line)?|adres|adresse|street( name)?|straat|stra(ss|ß)e|post(al)? code|zip code"
 )
