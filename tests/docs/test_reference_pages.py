@@ -2,6 +2,7 @@
 
 import runpy
 import shutil
+import tomllib
 
 import click
 import pytest
@@ -19,3 +20,9 @@ def test_an_edited_part_is_written_again_and_a_missing_one_is_refused(tmp_path, 
     page.write_text(text.replace("<!-- generated:", "<!--", 1), encoding="utf-8")
     with pytest.raises(click.ClickException, match="Add or remove <!-- generated: "):
         stale_pages(page.parent)
+
+
+def test_every_extra_is_listed():
+    extras = tomllib.loads((REPOSITORY / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    table = (REPOSITORY / "docs/reference/commands.md").read_text(encoding="utf-8").partition("## Extras")[2]
+    assert [extra for extra in extras["optional-dependencies"] if f"`{extra}`" not in table] == []
