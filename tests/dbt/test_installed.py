@@ -30,14 +30,13 @@ def wheel_of(source, folder):
 
 def test_a_wheel_makes_and_builds_projects(tmp_path):
     easyfabric = installed(wheel_of(REPOSITORY, tmp_path), tmp_path / "environment")
-    for name, flags, strict in (("sample", [], []), ("empty", ["--empty"], ["--warn-error"])):
+    for name, flags in (("sample", []), ("empty", ["--empty"])):
         subprocess.run([easyfabric, "init", tmp_path / name, *flags], check=True)
-        subprocess.run([easyfabric, "build", *strict], cwd=tmp_path / name / "metadata", check=True)
+        subprocess.run([easyfabric, "build"], cwd=tmp_path / name / "metadata", check=True)
         assert "unused configuration" not in (tmp_path / name / "logs/dbt.log").read_text(encoding="utf-8")
         assert (tmp_path / name / "target/run_results.json").exists()
     assert len(Project(tmp_path / "sample").records("Silver.dbo", "int_customers")) == 8
-    assert [file.name for file in (tmp_path / "empty").glob("models/gold/*")] == ["placeholder.sql"]
-    assert not [*(tmp_path / "empty").glob("lakehouse/Bronze/Files/*")]
+    assert not [*(tmp_path / "empty").glob("models/gold/*"), *(tmp_path / "empty").glob("lakehouse/Bronze/Files/*")]
     for name in (".gitignore", ".github/workflows/check.yml", ".vscode/settings.json", ".schemas/object.json"):
         assert (tmp_path / "empty" / name).exists()
 

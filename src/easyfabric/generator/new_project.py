@@ -33,9 +33,10 @@ lakehouse/
 """
 
 _NO_GOLD_YET = b"""\
--- Your models go in this folder. Delete this file once you have one.
--- Until then, it keeps dbt from warning that the folder's settings in dbt_project.yml are unused.
-{{ config(enabled=false) }}
+  # Remove this once models/gold/ has a model. Until then dbt would warn of the settings for it below.
+  # dbt refuses --warn-error while this is here.
+  warn_error_options:
+    silence: [UnusedResourceConfigPath]
 """
 
 _WORKFLOW = """\
@@ -94,7 +95,7 @@ def create_project(root: Path, *, sample: bool) -> None:
     if not sample and not easyfabric_folder(root):
         files["metadata/config.yaml"] = EMPTY_CONFIG.encode()
     if not sample:
-        files["models/gold/placeholder.sql"] = _NO_GOLD_YET
+        files["dbt_project.yml"] = files["dbt_project.yml"].replace(b"\nflags:\n", b"\nflags:\n" + _NO_GOLD_YET)
     for name, content in files.items():
         if not (root / name).exists():
             (root / name).parent.mkdir(parents=True, exist_ok=True)
