@@ -254,3 +254,20 @@ def test_check_and_verify_fail_while_a_restored_table_holds_them(project):
     assert "erased: Bronze.his.t_people" in project.command("check").output
     assert project.easyfabric("build").code == project.command("verify").exit_code == 0
     assert "erased:" not in project.command("check").output
+
+
+def test_the_record_names_what_clears_each_finding_of_check(project):
+    for name in ("people", "products", "gone"):
+        project.define(name, [column("id", "int", key=True)])
+        project.deliver(name, "id\n7\n8\n")
+    models = {"removed": PEOPLE, "unrelated": "{{ ref('silver_dbo_t_gone') }}", "names_it": f"{PRODUCTS} as t_people"}
+    for name, source in models.items():
+        project.write(f"models/gold/{name}.sql", f"{{{{ config(materialized='table') }}}} from {source}")
+    assert project.easyfabric("build").code == 0
+    for pattern in ("models/gold/removed.sql", "models/gold/unrelated.sql", "*/**/gone.yaml"):
+        next(project.root.glob(pattern)).unlink()
+    assert project.easyfabric("build", "--select", "names_it").code == 0
+    result = project.command("erase", "people", "--key", "7", "--yes")
+    assert (result.exit_code, re.findall(r"No rebuild cleans (\S+)\.", result.output)) == (1, ["Gold.dbo.removed"])
+    assert "--select tag:t_people+ names_it+ " in result.output
+    assert re.findall(r"erased: (\S+):", project.command("check").output) == ["Gold.dbo.names_it", "Gold.dbo.removed"]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import duckdb
 
+from easyfabric.catalog.query_inputs import path_of
 from easyfabric.catalog.views import layer_named
 from easyfabric.engines.database import open_like_a_build
 from easyfabric.engines.engine import count
@@ -23,6 +24,7 @@ from easyfabric.operations.erase.dimension_query import opened_query
 from easyfabric.operations.erase.search import SearchResult
 from easyfabric.operations.erase.subjects import Subjects
 from easyfabric.operations.stored_models import Model, model_tables
+from easyfabric.operations.verify.erased_models import models_with_erased_people
 from easyfabric.runlog import RunLog
 
 
@@ -41,19 +43,22 @@ def models_left(
 ) -> ModelsLeft:
     unlinked = [model.name for model in (models or {}).values() if step.table.name in model.unlinked_objects]
     left, unreadable = ModelsLeft(unlinked), dict[Path, Table]()
+    # `check` fails for these, so the record must say what clears each.
+    failing = {path_of(*each.name) for each in models_with_erased_people(step, [each.name for each in project.objects])}
     for path, table in model_tables(project, step.lakehouse, unreadable).items():
         model, has_values = (models or {}).get(path), table.table.uri in found.holding_values
         if model is not None:
             keeps_rows, may_read_object = model.keeps_rows, step.table.name in model.objects
+            left.unlinked += [model.name] if path in failing and not may_read_object else []
         else:
             is_snapshot = "snapshot" in (table.stored_definition or {}) or table.stored_name("dbt_scd_id") is not None
-            may_read_object = models is None and is_snapshot
+            may_read_object = is_snapshot if models is None else path in failing
             keeps_rows = models is not None or is_snapshot or table.provenance.version is None
         if not keeps_rows:
-            left.unlinked += [model.name] if has_values and model and not model.objects else []
+            left.unlinked += [model.name] if has_values and model and not model.objects and path not in failing else []
             continue
         # Without the key's columns, a table that is made from the object must be taken to have their rows.
-        by_key = subjects.erased.condition(table.types, is_bronze=False) or str(bool(subjects.keys))
+        by_key = subjects.erased.condition(table.types, is_bronze=False) or str(bool(subjects.keys) or path in failing)
         if has_values or (may_read_object and count(step.duckdb, step.duckdb.relation(table), by_key)):
             left.lasting.append(table.table.name)
     left.unreadable = [

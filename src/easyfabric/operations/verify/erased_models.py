@@ -39,10 +39,11 @@ def models_with_erased_people(step: Step, objects: Collection[str]) -> Iterator[
     if not erased or (log := open_log_table(log_table(step.lakehouse))) is None:
         return
     builds = step.duckdb.rows(_BUILDS.format(logs=step.duckdb.relation(log), moment=erased.listed_at))
+    # A name that no object has, and under which nothing is stored, may be this one's earlier name.
+    others = {*objects, *step.lakehouse.table_names("Bronze", "dbo")} - {name, *(set(erased.names) - set(objects))}
     for layer, schema, model, last_build, commits in builds:
         facts, table = json.loads(last_build), None
-        # A name that no object has may be this one's earlier name.
-        if "reads_left_out" in facts or any(each == name or each not in objects for each in facts["reads"]):
+        if "reads_left_out" in facts or not others.issuperset(facts["reads"]):
             with suppress(LakehouseError):
                 table = open_table(step.lakehouse.table(layer, schema, model))
         if table is None or table.lost_files or DimensionState.of(table):
