@@ -18,17 +18,19 @@ def follow_new_name(step: Step) -> None:
     lakehouse, name = step.lakehouse, step.table.name
     if step.has_erasures or not lakehouse.objects_with_erasures:
         return
-    tables = list(filter(None, (open_table(step.location(*each)) for each in OBJECT_TABLES)))
-    applied = {erased_until(table) for table in tables}
+    tables = {each: table for each in OBJECT_TABLES if (table := open_table(step.location(*each)))}
+    applied = {erased_until(table) for table in tables.values()}
     if applied == {0}:
         return
+    # A restore leaves Silver as it is, so that may be from an object which had this name in between.
+    in_bronze = {erased_until(table) for (layer, _), table in tables.items() if layer == "Bronze"}
     gone = undeclared(step, lakehouse.objects_with_erasures)
     for old in sorted(lakehouse.objects_with_erasures):
         own_copies = [copy.uri for copy in lakehouse.erased_keys(old) if open_table(copy)]
         if not own_copies or (not tables and old not in gone):
             continue
         moments = _erased_at(step, old)
-        if moments & applied:
+        if moments & (applied if old in gone or "Bronze" not in step.table.layers else in_bronze):
             copy_erased_keys(step.con, lakehouse, old, lakehouse, name)
             for uri in own_copies if old in gone else ():
                 storage.remove_folder(uri)

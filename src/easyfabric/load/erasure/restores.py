@@ -19,7 +19,13 @@ from easyfabric.load.erasure.erased_keys import (
 from easyfabric.load.erasure.erased_rows import erased_rows_in
 from easyfabric.load.erasure.new_names import follow_new_name
 from easyfabric.load.erasure.object_tables import Cleaning
-from easyfabric.load.erasure.owners import listed_ids, other_list_names, table_ids
+from easyfabric.load.erasure.owners import (
+    listed_ids,
+    other_list_names,
+    refuse_list_of_other_tables,
+    refuse_tables_of_another_list,
+    table_ids,
+)
 from easyfabric.load.erasure.shared_tables import LOGS, erase_from_shared_tables
 from easyfabric.load.step import Step
 from easyfabric.metadata.model import Layer
@@ -46,6 +52,9 @@ def erase_again(step: Step) -> dict[str, str]:
     if checked.erased is None and (step.has_erasures or other_list_names(step)):
         follow_restored_history(step)
         name, erased = step.table.name, read_erased_keys(step)
+        bronze = filter(None, (open_table(step.location("Bronze", schema)) for schema in ("dbo", "his")))
+        if not all(state.is_checked(table, erased) for table in bronze):
+            refuse_list_of_other_tables(step)
         copy_erased_keys(step.con, step.lakehouse, name, step.lakehouse, name)
         for each in with_unowned_tables(step, erased):
             _clean(each, erased, name)
@@ -83,6 +92,7 @@ def _clean(step: Step, erased: ErasedKeys, name: str) -> None:
 
 def require_clean_input(step: Step, layer: Layer, schema: str) -> None:
     follow_new_name(step)
+    refuse_tables_of_another_list(step)
     if (refusals := erase_again(step)) and layer == "Silver":
         source: tuple[Layer, str] = (
             ("Silver", "his") if schema == "dbo" and step.table.keep_history else ("Bronze", schema)

@@ -59,9 +59,10 @@ def erase_from_shared_tables(step: Step, erased: ErasedKeys, since: int | None =
             continue
         own = [places for places in erased.places if places.table == name]
         listed_at = erased.listed_at if name[0] == "Meta" else max(places.listed_at for places in own)
-        applied = 0 if table.restored_by_others else state.erased_until(table, step.table.name)
-        applied = applied if since is None else min(applied, since)
+        applied = state.applied_until(table, erased, step.table.name, since)
         if applied >= listed_at and since is None:
+            if state.erased_until(table, step.table.name) < applied:
+                state.record_applied(location, step.table.name, applied)
             continue
         erase = {LOGS: _erase_from_log, REJECTS: _erase_rejects}.get(name, erase_from_dimension)
         changed = erase(step, erased, [places for places in own if places.listed_at > applied], name)

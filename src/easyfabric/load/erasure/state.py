@@ -6,6 +6,7 @@ from easyfabric.lake.table import Table
 from easyfabric.lake.write import commit
 from easyfabric.lake.write.retry import retry_lost_race
 from easyfabric.load.erasure.erased_keys import ErasedKeys
+from easyfabric.load.models.dimension_state import DimensionState
 from easyfabric.load.rewrites import rewrite_record
 
 # Erased rows have left the table, and its old versions still hold them. No list is as old as this.
@@ -15,6 +16,17 @@ UNFINISHED: StateValues = {"erased": 1, "erased.list": 0}
 def erased_until(table: Snapshot, name: str | None = None) -> int:
     """Return when the newest applied entry was listed. A shared table records this for each object's `name`."""
     return table.state_value(f"erased.from.{name}" if name else "erased") or 0
+
+
+def applied_until(table: Snapshot, erased: ErasedKeys, name: str, since: int | None = None) -> int:
+    """Return how far a shared table has followed the list. What it records under `name` counts only up to `since`."""
+    if table.restored_by_others:
+        return 0
+    own = erased_until(table, name) if since is None else min(erased_until(table, name), since)
+    # A dimension must not follow an entry twice, as somebody else may have brought the member back. So the object's
+    # other names count too, unless another object has taken one.
+    moments = {each.listed_at for each in erased.places} if DimensionState.of(table) else set()
+    return max({own} | moments & {erased_until(table, other) for other in erased.names if other != name})
 
 
 def is_checked(table: Snapshot, erased: ErasedKeys) -> bool:

@@ -23,6 +23,7 @@ from easyfabric.load.erasure.erased_rows import erased_rows_in
 from easyfabric.load.erasure.key_hasher import Places
 from easyfabric.load.erasure.new_names import follow_new_name
 from easyfabric.load.erasure.object_tables import Cleaning, rollback_copies, without_key
+from easyfabric.load.erasure.owners import refuse_list_of_other_tables
 from easyfabric.load.erasure.restores import require_no_new_spellings
 from easyfabric.load.erasure.shared_tables import LOGS, REJECTS, erase_from_shared_tables
 from easyfabric.load.erasure.state import erased_until
@@ -185,6 +186,7 @@ def plan_erasure(step: Step, request: Request, *, must_match: bool = True) -> Er
     table, history = step.table, step.open("Bronze", "his")
     if history is not None and table.keep_history and "Bronze" in table.layers:
         require_continuable(step, DeliverySettings.of(table), history)
+    refuse_list_of_other_tables(step)
     subjects = find_subjects(step, request)
     _require_erasable(step, subjects, [column.name for column in request.columns])
     places: Counter[str] = Counter()

@@ -71,7 +71,7 @@ def _in_shared(step: Step, erased: ErasedKeys, trusts_state: bool) -> Iterator[t
         if (table := open_table(step.lakehouse.table(*name))) is None or table.lost_files:
             continue
         rows, listed = step.duckdb.relation(table), [places for places in erased.places if places.table == name]
-        applied = 0 if table.restored_by_others else state.erased_until(table, step.table.name)
+        applied = state.applied_until(table, erased, step.table.name)
         if name == shared_tables.REJECTS and not (trusts_state and applied >= erased.listed_at):
             yield name, count(step.duckdb, rows, shared_tables.rejects_condition(step, erased, listed, rows))
         elif dimension := DimensionState.of(table):
