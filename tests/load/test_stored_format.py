@@ -9,8 +9,14 @@ Format 2 holds, with its metadata, models and last files:
 - stock: a rollback, an erased key 9, a quarantined version, and a delivery that only landed
 - feed: LoadMode changes in order of rows, whose second file only landed
 - item: a dimension that has lost its member 9; names: a seed outside the layers
+
+Format 3 holds, with its metadata, models, last files and a backup:
+- stock: a rollback, an erased key 9, a quarantined version, a confidential column, and a delivery that only landed
+- feed: SequenceBy; events: a Debezium feed; renamed: an object that was called old
+- item: a dimension that has lost its member 9; levels: a fact; moves: an incremental model
 """
 
+import shutil
 import zipfile
 
 import pytest
@@ -106,3 +112,45 @@ def test_format_2_builds_through_dbt_with_all_its_state(project):
     assert project.history("feed", "qty") == [[("+", qty)] for qty in "132"]
     assert project.rows("Gold.dbo", "item", "SK_item", "id") == [(-1, None), (1, 1), (2, 2), (4, 5)]
     assert (check := project.command("check")).exit_code == 0, check.output
+
+
+@pytest.fixture
+def format_3(project):
+    with zipfile.ZipFile(REPOSITORY / "tests/fixtures/format-3.zip") as archive:
+        archive.extractall(project.root)
+    return project
+
+
+def test_format_3_builds_through_dbt_with_all_its_state(format_3):
+    project = format_3
+    project.deliver("stock", "id,qty,owner\n1,3,Ada\n2,-1,Bob\n5,1,Eve\n9,1,Zed\n")
+    project.write("lakehouse/Bronze/Files/feed/2.csv", "id,qty,seq\n1,7,3\n1,3,6\n")
+    replayed = (project.root / "lakehouse/Bronze/Files/events/1.json").read_text().splitlines(keepends=True)[0]
+    project.write("lakehouse/Bronze/Files/events/2.json", replayed)
+    run = project.easyfabric("build")
+    assert (run.code, "restored" in run.output) == (0, False), run.output
+    assert project.history("stock", "id", "qty") == [
+        [("+", "1", "1"), ("+", "2", "1")],
+        [("+", "2", "-1")],
+        [("+", "1", "2")],
+        [("+", "1", "3"), ("+", "5", "1")],
+    ]
+    assert project.history("feed", "qty") == [[("+", qty)] for qty in "123"]
+    assert project.history("events", "qty") == [[("+", qty)] for qty in "12"]
+    assert project.history("renamed", "qty") == [[("+", "1")]]
+    assert project.rows("Gold.dbo", "levels", "id", "qty", "SK_item") == [(1, 3, 1), (2, 1, 2), (5, 1, 4)]
+    assert project.rows("Gold.dbo", "moves", "qty") == [(1,), (2,), (3,)]
+    for command in ("verify", "check"):
+        assert (result := project.command(command)).exit_code == 0, result.output
+
+
+def test_a_backup_of_format_3_restores_into_an_empty_lakehouse(format_3):
+    shutil.rmtree(format_3.root / "lakehouse")
+    result = format_3.command("backup", format_3.root / "backup", "--restore", "--yes")
+    assert result.exit_code == 0, result.output
+    format_3.load("stock", "id,qty,owner\n1,1,Ada\n9,1,Zed\n")
+    assert format_3.history("stock", "id", "qty") == [
+        [("+", "1", "1"), ("+", "2", "1")],
+        [("+", "2", "-1")],
+        [("-", "2", "-1")],
+    ]
