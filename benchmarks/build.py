@@ -34,6 +34,13 @@ PEERS = {"dbt": DbtSnapshot, "script": Script, "dlt": Dlt, "duckrun": Duckrun}
 LATER_TABLES = (("Bronze", "his"), ("Silver", "his"), ("Silver", "dbo"))
 
 
+class WithoutDbt(Ours):
+    name = "easyfabric load"
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder, without_dbt=True)
+
+
 def digest(tool: Ours | Script | DbtSnapshot) -> tuple:
     with duckdb.connect() as con:
         con.execute("set TimeZone = 'UTC'; set enable_progress_bar = false")
@@ -52,7 +59,7 @@ def installed_peers() -> list[str]:
 
 
 def peers(folder: Path, rows: int, names: list[str] | None = None, rounds: int = ROUNDS) -> None:
-    kinds = [Ours, *(PEERS[name] for name in names or installed_peers())]
+    kinds = [Ours, WithoutDbt, *(PEERS[name] for name in names or installed_peers())]
     days = two_days(folder, rows)
     print(f"{rows:,} rows, {days[0].stat().st_size / 1e6:.0f} MB")
     timings: dict[tuple[str, str], list[Timing]] = defaultdict(list)
@@ -70,9 +77,10 @@ def peers(folder: Path, rows: int, names: list[str] | None = None, rounds: int =
         for tool in tools:
             shutil.rmtree(tool.folder)
     for (day, name), own in timings.items():
-        ratios = [theirs.seconds / ours.seconds for theirs, ours in zip(own, timings[day, Ours.name], strict=True)]
-        middle = sorted(own, key=lambda timing: timing.seconds)[rounds // 2]
-        print(f"{day}, {name}: {middle}; {median(ratios):.2f} times ours ({min(ratios):.2f} to {max(ratios):.2f})")
+        print(f"{day}, {name}: {sorted(own, key=lambda timing: timing.seconds)[rounds // 2]}")
+        for base in (Ours.name, WithoutDbt.name):
+            ratios = [theirs.seconds / ours.seconds for theirs, ours in zip(own, timings[day, base], strict=True)]
+            print(f"  {median(ratios):.2f} times {base} ({min(ratios):.2f} to {max(ratios):.2f})")
     print("The current rows agree.")
 
 
