@@ -49,10 +49,12 @@ def test_an_irregular_object_is_never_late(lake):
     assert lake.findings() == []
 
 
-def test_without_history_the_log_tells_new_rows_from_the_same(project):
+@pytest.mark.parametrize("others", [0, 300])
+def test_without_history_the_log_tells_new_rows_from_the_same(project, others):
     project.define("stock", KeepHistory=False)
+    unchanged = "".join(f"P{number},1\n" for number in range(others))
     for rows in ("A,1\nB,2\n", "B,2\nA,1\n", "A,2\nB,1\n"):
-        project.load("stock", f"sku,qty\n{rows}", only=["Bronze.dbo"])
+        project.load("stock", f"sku,qty\n{rows}{unchanged}", only=["Bronze.dbo"])
     first, same, other = (load["checksum"] for load in project.loads("stock", "Bronze.dbo"))
     assert first == same != other
 

@@ -43,6 +43,8 @@ def readable_files(staged: Staged) -> list[StagedFile]:
             files.append(file)
         elif len(short) == footer.num_row_groups:
             files.append(_written_again(file, short))
+            # A larger file is gone after its commit, so no caller may come to depend on a small one that stays.
+            Path(file.path).unlink()
         else:
             split_off = _written_again(file, short)
             with Path(file.path).open("r+b") as handle:

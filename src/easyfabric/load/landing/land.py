@@ -252,6 +252,8 @@ def _land(
         delivery = attachments.attach(step, delivery, read.attachment)
     hidden = [name.lower() for name in hidden_names(table)]
     settings = replace(settings, landed_with=shaping_settings(table, "landing"), confidential=hidden)
+    # The commit moves the staged files away.
+    checksum = {} if table.keep_history else {"checksum": _checksum(step, read.staged)}
     committed = state.land(
         step.location("Bronze", "dbo"), tables.landing, read.staged, delivery, settings, loaded_parts | marks
     )
@@ -279,7 +281,7 @@ def _land(
         **({"late": late} if late else {}),
         **({"feed_gap": read.feed_gap} if read.feed_gap else {}),
         **({"undeclared": read.undeclared} if read.undeclared else {}),
-        **({} if table.keep_history else {"checksum": _checksum(step, read.staged)}),
+        **checksum,
         **({} if table.load_traits.is_whole_table else {"load_mode": table.load_mode}),
     )
     return rows
