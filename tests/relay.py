@@ -1,7 +1,7 @@
 """A TCP relay on loopback that counts the HTTP requests which pass, and can delay, refuse or cut them off."""
 
 import re
-import select
+import selectors
 import socket
 import socketserver
 import threading
@@ -75,10 +75,16 @@ class Relay(socketserver.ThreadingTCPServer):
 class _Handler(socketserver.BaseRequestHandler):
     def handle(self):
         relay, line, fault = self.server, "", None
-        with suppress(OSError), socket.create_connection(("127.0.0.1", relay.target_port)) as target:
+        with (
+            suppress(OSError),
+            socket.create_connection(("127.0.0.1", relay.target_port)) as target,
+            # Late in the suite a process has more open files than select() can take.
+            selectors.DefaultSelector() as selector,
+        ):
             for end in (self.request, target):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            while ready := select.select([self.request, target], [], [], 60)[0]:
+                selector.register(end, selectors.EVENT_READ)
+            while ready := [key.fileobj for key, _ in selector.select(60)]:
                 data = ready[0].recv(1 << 18)
                 if not data:
                     return

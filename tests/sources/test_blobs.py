@@ -1,4 +1,5 @@
 import gzip
+import selectors
 import socket
 import socketserver
 import sys
@@ -8,7 +9,6 @@ import traceback
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
-from select import select
 from types import SimpleNamespace
 from uuid import uuid4
 
@@ -135,9 +135,12 @@ def cutting_proxy(port, after_bytes):
     class Relay(socketserver.BaseRequestHandler):
         def handle(self):
             passed = 0
-            with socket.create_connection(("127.0.0.1", port)) as upstream, suppress(OSError):
+            upstream, selector = socket.create_connection(("127.0.0.1", port)), selectors.DefaultSelector()
+            with upstream, selector, suppress(OSError):
+                for end in (self.request, upstream):
+                    selector.register(end, selectors.EVENT_READ)
                 while passed < after_bytes:
-                    source = select([self.request, upstream], [], [])[0][0]
+                    source = selector.select()[0][0].fileobj
                     if not (data := source.recv(8192)):
                         return
                     (self.request if source is upstream else upstream).sendall(data)
