@@ -1,6 +1,7 @@
 """A feed loses no event unseen: files that grow, late events, a restarted sequence, and stamps near the clock."""
 
 import json
+import shutil
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
@@ -280,3 +281,20 @@ def test_a_snapshot_date_is_never_stamped_ahead(project):
         load(project, {f"{in_local_time}.csv": "sku,qty\nA,1\n", f"{in_two_days}.csv": "sku,qty\nA,2\n"})
     assert history(project) == {"A": [1]}
     assert lead(project) <= 0
+
+
+@pytest.mark.parametrize("keeps_landing", [True, False])
+def test_a_restart_can_be_repeated_when_a_restore_has_lost_it_and_a_later_delivery(project, keeps_landing):
+    project.define("stock", EVENTS, **FEED | {"FileMode": "together"})
+    load(project, {"1.csv": round_of(9000, 1)})
+    before = project.delta("Bronze.his", "stock").version()
+    load(project, files := {"2.csv": round_of(0, 2)}, restart_sequence=True)
+    load(project, files | {"3.csv": round_of(100, 3)})
+    project.delta("Bronze.his", "stock").restore(before)
+    with pytest.raises(DeliveryRefused, match="delete the landing table"):
+        load(project)
+    if not keeps_landing:
+        shutil.rmtree(project.path("Bronze.dbo", "stock"))
+    load(project, restart_sequence=True)
+    assert history(project)["K0"] == [1, 2, 3]
+    assert_verified(project)

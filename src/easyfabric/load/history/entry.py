@@ -23,7 +23,7 @@ from easyfabric.load.bronze.tables import BronzeTables, open_bronze_tables, requ
 from easyfabric.load.erasure.erased_rows import check_for_erased_rows, without_erased_rows
 from easyfabric.load.history import totals
 from easyfabric.load.history.guards import landed_candidate
-from easyfabric.load.history.late_events import restarts_sequence
+from easyfabric.load.history.late_events import needs_requested_restart, restarts_sequence
 from easyfabric.load.history.live_rows import LiveRows
 from easyfabric.load.history.mid_notebook import resume_mid_notebook
 from easyfabric.load.history.modes import load_mode_named, prepared_versions, run_guards
@@ -178,7 +178,10 @@ def apply_missed_delivery(step: Step, tables: BronzeTables, older_files: Mapping
     if history is not None:
         definition.require_continuable(step, declared, history)
     try:
-        run_guards(step, landed_candidate(step, settings, rows, history, None, complete=complete))
+        candidate = landed_candidate(step, settings, rows, history, None, complete=complete)
+        if needs_requested_restart(step, candidate):
+            candidate, delivery = replace(candidate, restarts=True), replace(delivery, restarts=1)
+        run_guards(step, candidate)
     except DeliveryRefused as error:
         raise DeliveryRefused(
             f"History lacks the last delivery, which cannot enter it: {error} To go on without that delivery, delete "
@@ -206,7 +209,8 @@ def _enter(
     candidate = landed_candidate(
         step, settings, rows, history, None, complete=bool(delivery.complete), with_attachment=False
     )
-    candidate = replace(candidate, rows=as_text(engine, rows, settings.columns))
+    restarts = candidate.restarts or bool(delivery.restarts)
+    candidate = replace(candidate, rows=as_text(engine, rows, settings.columns), restarts=restarts)
     if attachment := open_attachment(step, delivery):
         candidate = replace(candidate, attachment=engine.relation(attachment))
     if prepared := prepared_versions.take(step, candidate, delivery.token):

@@ -27,6 +27,16 @@ def restarts_sequence(step: Step, history: Snapshot | None) -> bool:
     return count(step.duckdb, as_text(step.duckdb, history, [name]), f"{quote(name)} is not null") > 0
 
 
+def needs_requested_restart(step: Step, missed: Candidate) -> bool:
+    """The request may be meant for the build's own delivery, so one that history lost takes it only if it must."""
+    if restarts_sequence(step, missed.history):
+        try:
+            refuse_a_restarted_sequence(step, missed)
+        except DeliveryRefused:
+            return True
+    return False
+
+
 def late_events(step: Step, candidate: Candidate) -> tuple[str, int]:
     """Return the delivery's late events as a relation on DuckDB, and their number."""
     steps = event_steps(step, step.duckdb, candidate, only_order=True)
