@@ -81,6 +81,10 @@ class Project:
         target.write_bytes(content if isinstance(content, bytes) else content.encode())
         return target
 
+    def unpack(self, fixture):
+        """Add what a release wrote, from tests/fixtures."""
+        shutil.unpack_archive(REPOSITORY / f"tests/fixtures/{fixture}.zip", self.root)
+
     def define(self, name, columns=SKU_AND_QTY, connection=None, **settings):
         """An object called `name`, which reads the CSV files in its own folder."""
         files = {"ConnectionName": name, "ConnectionType": "fabricfiles", "BronzeFolder": name, "FileType": "csv"}

@@ -17,10 +17,9 @@ Format 3 holds, with its metadata, models, last files and a backup:
 """
 
 import shutil
-import zipfile
 
 import pytest
-from projects import REPOSITORY, STAMP, TABLES
+from projects import STAMP, TABLES
 
 from easyfabric.errors import DeliveryRefused
 from easyfabric.lake.snapshot import open_table
@@ -31,8 +30,7 @@ from easyfabric.load.bronze.state import HistoryDefinition
 
 @pytest.fixture
 def stored(project):
-    with zipfile.ZipFile(REPOSITORY / "tests/fixtures/format-1.zip") as archive:
-        archive.extractall(project.root)
+    project.unpack("format-1")
     return project
 
 
@@ -96,8 +94,7 @@ def test_a_later_format_is_refused_untouched(stored, monkeypatch):
 
 
 def test_format_2_builds_through_dbt_with_all_its_state(project):
-    with zipfile.ZipFile(REPOSITORY / "tests/fixtures/format-2.zip") as archive:
-        archive.extractall(project.root)
+    project.unpack("format-2")
     assert project.command("sql", "from names").stdout == "id,name\n1,nut\n"
     project.deliver("stock", "id,qty\n1,3\n2,-1\n5,1\n9,1\n")
     run = project.easyfabric("build")
@@ -116,8 +113,7 @@ def test_format_2_builds_through_dbt_with_all_its_state(project):
 
 @pytest.fixture
 def format_3(project):
-    with zipfile.ZipFile(REPOSITORY / "tests/fixtures/format-3.zip") as archive:
-        archive.extractall(project.root)
+    project.unpack("format-3")
     return project
 
 

@@ -5,14 +5,13 @@ import json
 import os
 import shutil
 import sqlite3
-import zipfile
 from contextlib import closing
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from deltalake import write_deltalake
-from projects import REPOSITORY, STAMP, TABLES, Project, column
+from projects import STAMP, TABLES, Project, column
 from traces import files_holding
 
 from easyfabric.errors import ConcurrentWrite, ConversionFailed, DeliveryRefused
@@ -263,8 +262,7 @@ def test_a_new_type_never_erases_history_that_was_somebody_elses(project):
 
 def test_silver_gets_back_the_order_that_format_2_erased_with_a_customer(project):
     """The release that wrote format 2 loaded orders 1 and 7, of customers 7 and 8, and erased customer 7."""
-    with zipfile.ZipFile(REPOSITORY / "tests/fixtures/format-2-erased-order.zip") as archive:
-        archive.extractall(project.root)
+    project.unpack("format-2-erased-order")
     assert project.rows("Silver.his", "stock", "id") == []
     project.load("stock")
     assert [project.rows(table, "stock", "id", "customer") for table in TABLES[2:]] == [[(7, 8)]] * 2
@@ -275,8 +273,7 @@ def test_silver_gets_back_the_order_that_format_2_erased_with_a_customer(project
 
 def test_a_restore_from_before_an_erasure_in_format_2_is_erased_from_the_log_too(project):
     """The backup is from before that erasure, and its log has a refusal that quotes order 1."""
-    with zipfile.ZipFile(REPOSITORY / "tests/fixtures/format-2-erased-order.zip") as archive:
-        archive.extractall(project.root)
+    project.unpack("format-2-erased-order")
     project.restore("Bronze/Tables", "Meta/Tables")
     assert files_holding(project, "id = '1'")
     assert (run := project.easyfabric("build", "--select", "silver_dbo_t_stock")).code == 0, run.output
@@ -342,8 +339,7 @@ def test_a_key_stays_out_under_other_settings_and_takes_no_other_with_it(
 
 @pytest.mark.parametrize(("kind", "delivered"), [("int", "009"), ("decimal(9,2)", "9.0"), ("varchar(9)", "9")])
 def test_a_list_in_format_2_holds_under_another_type(project, kind, delivered):
-    with zipfile.ZipFile(REPOSITORY / "tests/fixtures/format-2.zip") as archive:
-        archive.extractall(project.root)
+    project.unpack("format-2")
     project.define("stock", [column("id", kind, key=True), column("qty", "int")])
     project.load("stock", f"id,qty\n{delivered},1\n90,2\n", only=TABLES[:1])
     assert project.rows("Bronze.dbo", "stock", "id") == [("90",)]
@@ -451,8 +447,7 @@ def test_a_thousand_keys_take_as_many_commits_as_one(project, tmp_path):
 
 
 def test_a_lakehouse_in_format_1_with_its_waiting_delivery(project):
-    with zipfile.ZipFile(REPOSITORY / "tests/fixtures/format-1.zip") as archive:
-        archive.extractall(project.root)
+    project.unpack("format-1")
     assert any("_delta_log" in name for name in files_holding(project, "many"))
     erase(project, "--key", "2")
     assert files_holding(project, "many") == []

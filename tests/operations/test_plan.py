@@ -2,12 +2,11 @@
 
 import json
 import shutil
-import zipfile
 
 import duckdb
 import pyarrow.parquet as pq
 import pytest
-from projects import REPOSITORY, column
+from projects import column
 
 from easyfabric.operations.plan.values import comparable
 
@@ -249,8 +248,7 @@ def test_a_table_without_a_key_is_compared_as_a_multiset(project):
 
 
 def test_it_plans_on_format_2(project):
-    with zipfile.ZipFile(REPOSITORY / "tests/fixtures/format-2.zip") as archive:
-        archive.extractall(project.root)
+    project.unpack("format-2")
     (project.root / "models/gold/item.sql").unlink()
     assert planned(project, "stock")["tables"] == {}
     definition = project.root / "metadata/Objects/stock.yaml"
